@@ -1,0 +1,25 @@
+"""Tissue characterization of 3D ultrasound, and its fusion with CT and MR."""
+
+from importlib import import_module
+from typing import Any
+
+from sonofuse.core.version import __version__
+
+# Names load on first use, so that `sonofuse --help` does not pay for NumPy, Numba and ITK.
+_HOMES = {
+    "Grid": "core.grid",
+    "Image": "core.image",
+    "InputError": "core.errors",
+    "PointSet": "core.points",
+}
+__all__ = ["__version__", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sonofuse' has no attribute {name!r}")
+    return getattr(import_module(f"sonofuse.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Many cases: running, resuming and summaries."""

@@ -1,0 +1,1 @@
+"""Grids, images, transforms, point sets, errors, progress and threads."""

@@ -1,0 +1,108 @@
+"""Where voxels lie in space.
+
+Points are (x, y, z) in LPS millimetres. Sizes, spacings and voxel indices are x first too; only arrays of
+voxels are ordered (z, y, x), as in SimpleITK. A 2D image is a volume one slice thick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of voxel centres. `spacing` is None where it is unknown, and lengths are then in pixels."""
+
+    size: tuple[int, ...]
+    spacing: tuple[float, ...] | None = None
+    origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    direction: np.ndarray = field(default_factory=lambda: np.eye(3))
+    """Columns are the unit vectors along the x, y and z indices."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", tuple(int(n) for n in (*self.size, 1)[:3]))
+        if self.spacing is not None:
+            object.__setattr__(self, "spacing", tuple(float(s) for s in (*self.spacing, 1)[:3]))
+        origin = np.array([*self.origin, 0][:3], float)
+        direction = np.eye(3)
+        direction[: len(self.direction), : len(self.direction)] = self.direction
+        for name, value in ("origin", origin), ("direction", direction):
+            value.flags.writeable = False
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_affine(cls, size: Sequence[int], affine: np.ndarray) -> Grid:
+        spacing = np.linalg.norm(affine[:3, :3], axis=0)
+        return cls(tuple(size), tuple(spacing), affine[:3, 3], affine[:3, :3] / spacing)
+
+    @property
+    def ndim(self) -> int:
+        return 2 if self.size[2] == 1 else 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of an array of voxels: (z, y, x)."""
+        return self.size[::-1]
+
+    @property
+    def step(self) -> np.ndarray:
+        """The spacing, or one pixel where it is unknown."""
+        return np.array(self.spacing or (1.0, 1.0, 1.0))
+
+    @property
+    def affine(self) -> np.ndarray:
+        """The 4×4 matrix from a voxel index to a point."""
+        affine = np.eye(4)
+        affine[:3, :3] = self.direction * self.step
+        affine[:3, 3] = self.origin
+        return affine
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.to_points((np.array(self.size) - 1) / 2)
+
+    @property
+    def corners(self) -> np.ndarray:
+        return self.to_points(list(product(*((0, n - 1) for n in self.size))))
+
+    def to_points(self, indices: ArrayLike) -> np.ndarray:
+        return np.asarray(indices, float) @ self.affine[:3, :3].T + self.origin
+
+    def to_indices(self, points: ArrayLike) -> np.ndarray:
+        return (np.asarray(points, float) - self.origin) @ np.linalg.inv(self.affine[:3, :3]).T
+
+    def points(self, mask: np.ndarray | None = None) -> np.ndarray:
+        """The centres of the voxels in a mask, or of all voxels, in raster order."""
+        return self.to_points(np.argwhere(np.ones(self.shape, bool) if mask is None else mask)[:, ::-1])
+
+    def with_step(self, step: ArrayLike) -> Grid:
+        """The same box and centre with another spacing. A 2D grid stays one slice thick."""
+        steps = np.where(np.arange(3) < self.ndim, step, self.step)
+        size = np.maximum(np.round(np.array(self.size) * self.step / steps), np.minimum(self.size, 2))
+        origin = self.centre - self.direction @ ((size - 1) / 2 * steps)
+        return Grid(tuple(size), tuple(steps), origin, self.direction)
+
+    def moved(self, matrix: np.ndarray) -> Grid:
+        """This grid after a 4×4 transform of space."""
+        return Grid.from_affine(self.size, matrix @ self.affine)
+
+    def cropped(self, box: Sequence[slice]) -> Grid:
+        """The grid of `volume[box]`, where the slices are ordered (z, y, x) and have no stride."""
+        spans = [range(n)[part] for n, part in zip(self.size, box[::-1], strict=True)]
+        origin = self.to_points([span.start for span in spans])
+        return replace(self, size=tuple(len(span) for span in spans), origin=origin)
+
+    def matches(self, other: Grid) -> bool:
+        """Whether the voxels coincide, up to the rounding of file headers."""
+        return self.size == other.size and np.allclose(self.corners, other.corners, 0, 0.01 * self.step.min())
+
+    def __repr__(self) -> str:
+        size = "×".join(map(str, self.size[: self.ndim]))
+        if self.spacing is None:
+            return f"Grid({size}, spacing unknown)"
+        return f"Grid({size}, {'×'.join(f'{s:.3g}' for s in self.spacing[: self.ndim])} mm)"

@@ -1,0 +1,90 @@
+"""Compiled kernels, and the threads that run them.
+
+Kernels release the GIL and run on plain Python threads. Numba's own `parallel=True` is avoided: its
+default layer aborts when two threads call at once, does not survive a fork, and compiles far slower.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+_CHUNKS = 16
+_local = threading.local()
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function of plain arrays, once per installation."""
+    return numba.njit(cache=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a small helper into the kernels that call it."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)
+
+
+def thread_count() -> int:
+    """The threads that one call uses: `SONOFUSE_THREADS`, or else the cores that this process may use."""
+    return max(1, int(os.environ.get("SONOFUSE_THREADS") or numba.config.NUMBA_NUM_THREADS))
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads, "sonofuse")
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`function` of each item, in order. A call from inside another runs on the caller's thread."""
+    jobs = list(items)
+    threads = min(thread_count(), len(jobs))
+    if threads <= 1 or getattr(_local, "busy", False):
+        return [function(job) for job in jobs]
+    results: list[Any] = [None] * len(jobs)
+    pending = list(reversed(range(len(jobs))))
+    lock = threading.Lock()
+
+    def work() -> None:
+        _local.busy = True
+        try:
+            while True:
+                with lock:
+                    if not pending:
+                        return
+                    index = pending.pop()
+                results[index] = function(jobs[index])
+        finally:
+            _local.busy = False
+            with lock:
+                pending.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    helpers = [_pool(thread_count() - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def in_chunks(function: Callable[..., Result], count: int, *args: Any, chunks: int = _CHUNKS) -> list[Result]:
+    """Call `function(start, stop, *args)` on pieces of `range(count)`.
+
+    The pieces do not depend on the number of threads, so neither do sums of their results.
+    """
+    chunks = max(1, min(chunks, count))
+    return thread_map(
+        lambda i: function(count * i // chunks, count * (i + 1) // chunks, *args), range(chunks)
+    )

@@ -1,0 +1,1 @@
+"""Edge models: finding the organ, channels, structured forests and their training."""

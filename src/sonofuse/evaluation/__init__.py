@@ -1,0 +1,1 @@
+"""Error measures and the paper's protocol."""

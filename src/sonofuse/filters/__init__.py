@@ -1,0 +1,1 @@
+"""Operations on voxels that know nothing of hearts or files."""

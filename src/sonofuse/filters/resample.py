@@ -1,0 +1,190 @@
+"""Moving voxels from one grid to another."""
+
+import numpy as np
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.parallel import in_chunks, inline, kernel
+from sonofuse.core.transforms import Affine, Transform
+
+_LATTICE_MM = 3.0  # a deformation is evaluated this densely and interpolated between: within 0.05 mm
+
+
+def resample(
+    volume: np.ndarray,
+    source: Grid,
+    target: Grid,
+    transform: Transform | None = None,
+    *,
+    nearest: bool = False,
+    outside: float | None = 0.0,
+) -> np.ndarray:
+    """The volume on `target`, where `transform` maps points of the target to points of the source.
+
+    Linear interpolation gives float32; `nearest` keeps the type, as labels need. As in ITK, a volume
+    reaches half a voxel past its last centres. Beyond that it is `outside`, or its border if that is None.
+    """
+    transform = transform or Affine()
+    if isinstance(transform, Affine):
+        stride = np.array(target.size)
+    else:
+        stride = np.maximum(1, _LATTICE_MM / target.step).astype(int)
+    lattice = Grid.from_affine(
+        (np.array(target.size) - 1) // stride + 2, target.affine @ np.diag([*stride, 1])
+    )
+    indices = source.to_indices(transform(lattice.points())).reshape(*lattice.shape, 3)
+    volume = _plain(volume)
+    out = np.empty(target.shape, volume.dtype if nearest else np.float32)
+    fill = out.dtype.type(outside or 0)
+    function = _resample_nearest if nearest else _resample_linear
+    in_chunks(function, len(out), volume, indices, stride, outside is None, fill, out, chunks=8)
+    return out
+
+
+def sample(volume: np.ndarray, grid: Grid, points: np.ndarray, outside: float = 0.0) -> np.ndarray:
+    """The volume's value at each point, by linear interpolation."""
+    out = np.full(len(points), outside, np.float32)
+    in_chunks(_sample, len(points), _plain(volume), grid.to_indices(points), out, chunks=4)
+    return out
+
+
+def shrink(volume: np.ndarray, grid: Grid, step: float) -> tuple[np.ndarray, Grid]:
+    """Means of whole blocks of voxels, as near to `step` across as fits: a cheap guard against aliasing."""
+    factors = np.clip(step / grid.step + 0.25, 1, np.maximum(np.array(grid.size) // 2, 1)).astype(int)
+    coarse = Grid.from_affine(
+        np.array(grid.size) // factors, grid.affine @ Affine.of(np.diag(factors), (factors - 1) / 2).matrix
+    )
+    out = np.zeros(coarse.shape, np.float32)
+    in_chunks(_block_means, len(out), _plain(volume), factors, out, chunks=8)
+    return out, coarse
+
+
+def _plain(volume: np.ndarray) -> np.ndarray:
+    """A read-only contiguous view: Numba compiles a kernel again for every other kind of array."""
+    view = np.ascontiguousarray(volume)
+    view = view.view(np.uint8 if view.dtype == bool else view.dtype)
+    view.flags.writeable = False
+    return view
+
+
+@inline
+def within(shape: tuple[int, ...], x: float, y: float, z: float) -> bool:
+    return -0.5 <= x < shape[2] - 0.5 and -0.5 <= y < shape[1] - 0.5 and -0.5 <= z < shape[0] - 0.5
+
+
+@inline
+def neighbours(index: float, count: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """The two voxels around a continuous index, and the share of the second."""
+    index = min(max(index, 0.0), count - 1.0)
+    low = int(index)
+    return np.uint64(low), np.uint64(min(low + 1, count - 1)), np.float32(index - low)
+
+
+@inline
+def _between(first: float, second: float, share: float) -> float:
+    return np.float32(first) + share * (np.float32(second) - np.float32(first))
+
+
+@inline
+def trilinear(volume: np.ndarray, x: float, y: float, z: float) -> float:
+    x0, x1, u = neighbours(x, volume.shape[2])
+    y0, y1, v = neighbours(y, volume.shape[1])
+    z0, z1, w = neighbours(z, volume.shape[0])
+    near = _between(
+        _between(volume[z0, y0, x0], volume[z0, y0, x1], u),
+        _between(volume[z0, y1, x0], volume[z0, y1, x1], u),
+        v,
+    )
+    far = _between(
+        _between(volume[z1, y0, x0], volume[z1, y0, x1], u),
+        _between(volume[z1, y1, x0], volume[z1, y1, x1], u),
+        v,
+    )
+    return _between(near, far, w)
+
+
+@kernel
+def _row_indices(lattice: np.ndarray, stride: np.ndarray, z: int, y: int, row: np.ndarray) -> None:
+    """Where each voxel of one target row lies in the source, interpolated from the lattice."""
+    k, j = z // stride[2], y // stride[1]
+    w, v = z / stride[2] - k, y / stride[1] - j
+    for axis in range(3):
+        previous, line = 0.0, row[axis]
+        for i in range(lattice.shape[2]):
+            near = (1 - v) * lattice[k, j, i, axis] + v * lattice[k, j + 1, i, axis]
+            far = (1 - v) * lattice[k + 1, j, i, axis] + v * lattice[k + 1, j + 1, i, axis]
+            value = (1 - w) * near + w * far
+            if i:
+                first, slope = (i - 1) * stride[0], (value - previous) / stride[0]
+                for x in range(min(stride[0], len(line) - first)):
+                    line[np.uint64(first + x)] = previous + slope * x
+            previous = value
+
+
+@kernel
+def _resample_linear(
+    start: int,
+    stop: int,
+    volume: np.ndarray,
+    lattice: np.ndarray,
+    stride: np.ndarray,
+    extend: bool,
+    fill: float,
+    out: np.ndarray,
+) -> None:
+    row = np.empty((3, out.shape[2]))
+    for z in range(start, stop):
+        for y in range(out.shape[1]):
+            _row_indices(lattice, stride, z, y, row)
+            for x in range(out.shape[2]):
+                i, j, k = row[0, x], row[1, x], row[2, x]
+                out[z, y, x] = trilinear(volume, i, j, k) if extend or within(volume.shape, i, j, k) else fill
+
+
+@kernel
+def _resample_nearest(
+    start: int,
+    stop: int,
+    volume: np.ndarray,
+    lattice: np.ndarray,
+    stride: np.ndarray,
+    extend: bool,
+    fill: float,
+    out: np.ndarray,
+) -> None:
+    row = np.empty((3, out.shape[2]))
+    nz, ny, nx = volume.shape
+    for z in range(start, stop):
+        for y in range(out.shape[1]):
+            _row_indices(lattice, stride, z, y, row)
+            for x in range(out.shape[2]):
+                i, j, k = row[0, x], row[1, x], row[2, x]
+                value = volume[
+                    neighbours(k + 0.5, nz)[0], neighbours(j + 0.5, ny)[0], neighbours(i + 0.5, nx)[0]
+                ]
+                out[z, y, x] = value if extend or within(volume.shape, i, j, k) else fill
+
+
+@kernel
+def _sample(start: int, stop: int, volume: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
+    for row in range(start, stop):
+        x, y, z = indices[row, 0], indices[row, 1], indices[row, 2]
+        if within(volume.shape, x, y, z):
+            out[row] = trilinear(volume, x, y, z)
+
+
+@kernel
+def _block_means(start: int, stop: int, volume: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    fx, fy, fz = factors[0], factors[1], factors[2]
+    share = np.float32(1 / (fx * fy * fz))
+    total = np.empty(volume.shape[2], np.float32)
+    for z in range(start, stop):
+        for y in range(out.shape[1]):
+            total[:] = 0
+            for k in range(fz):
+                for j in range(fy):
+                    line = volume[z * fz + k, y * fy + j]
+                    for x in range(len(total)):
+                        total[x] += np.float32(line[x])
+            for i in range(fx):
+                for x in range(out.shape[2]):
+                    out[z, y, x] += share * total[np.uint64(x * fx + i)]

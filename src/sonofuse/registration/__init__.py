@@ -1,0 +1,1 @@
+"""Starts, similarities, rigid and deformable fits, and the verdict."""

@@ -1,0 +1,1 @@
+"""Procedural hearts, and the scanners that image them."""

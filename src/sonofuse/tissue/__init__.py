@@ -1,0 +1,1 @@
+"""Speckle mixtures, tissue maps and window statistics."""
