@@ -1,0 +1,169 @@
+"""Finding the part of an ultrasound image that was measured.
+
+The shape is worked out on coarse blocks, where it is cheap, and only its rim is decided voxel by voxel.
+"""
+
+from itertools import product
+from math import gcd
+
+import numpy as np
+
+from sonofuse.core.image import Image
+from sonofuse.core.parallel import kernel
+
+_BLOCKS = {2: 128, 3: 48}  # along each axis
+_TEXT = {2: 2, 3: 1}  # strokes up to this radius, in blocks, are not echo
+_DEEP = 0.09  # a blank bay deeper than this share of the cone is a cavity or shadow, not the cone's own shape
+
+
+def find_cone(image: Image) -> np.ndarray:
+    """The ultrasound field of view, as a boolean (z, y, x) volume on the image's grid.
+
+    Blank voxels in a cavity or a shadow are inside. Text, traces and grey bars around the cone are outside,
+    as is whatever `image.field_of_view` excludes. An image with no blank surround is inside everywhere.
+    """
+    signal = _differs_from_surround(image.volume)
+    factors = -(-np.array(signal.shape) // _BLOCKS[image.grid.ndim])
+    fill = _block_means(signal, factors)
+    body = _body(fill, _TEXT[image.grid.ndim])
+    bays = _bays(body, image.grid.ndim)
+    region = body | bays
+    if region.all() or not region.any():
+        cone = np.ones(signal.shape, bool)
+    else:
+        cone = signal
+        cone &= _enlarge(region, factors, signal.shape)
+        cone |= _enlarge(_interior(region) | (erode(region) & dilate(bays)), factors, signal.shape)
+    return cone if image.field_of_view is None else cone & image.field_of_view
+
+
+def dilate(mask: np.ndarray, radius: int = 1) -> np.ndarray:
+    """A mask grown by a box that reaches `radius` voxels along every axis."""
+    mask = mask.copy()
+    for axis, _ in product(range(mask.ndim), range(radius)):
+        lines = np.moveaxis(mask, axis, 0)
+        before = lines.copy(order="K")
+        lines[1:] |= before[:-1]
+        lines[:-1] |= before[1:]
+    return mask
+
+
+def erode(mask: np.ndarray, radius: int = 1) -> np.ndarray:
+    """A mask shrunk by the same box. The border of the array does not wear it away."""
+    return ~dilate(~mask, radius)
+
+
+def _differs_from_surround(volume: np.ndarray) -> np.ndarray:
+    """The surround has the value that fills the image's margins, or else the lowest one."""
+    sample = volume[tuple(slice(None, None, max(1, n // 40)) for n in volume.shape)]
+    margins = np.ones(sample.shape, bool)
+    margins[tuple(slice(n // 8, n - n // 8) for n in sample.shape)] = False
+    values, counts = np.unique(
+        np.nan_to_num(sample[margins] if margins.any() else sample), return_counts=True
+    )
+    blank = values[counts.argmax()] if counts.max() > 0.25 * counts.sum() else values[0]
+    if volume.dtype.kind != "f":
+        return volume != blank
+    dust = 1e-5 * (values[-1] - values[0])  # what interpolation leaves around a cone
+    return (volume > blank + dust) | (volume < blank - dust)
+
+
+def _block_means(mask: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Blocks cut short by the border count as what they hold."""
+    total, sizes = mask.view(np.uint8), np.ones((1, 1, 1))
+    for axis, factor in enumerate(factors):
+        lines = np.moveaxis(total, axis, 0)
+        sums = lines[::factor].astype(np.uint8 if axis == 0 and factor < 256 else np.uint32)
+        for offset in range(1, factor):
+            sums[: len(lines[offset::factor])] += lines[offset::factor]
+        lengths = np.minimum(factor, len(lines) - factor * np.arange(len(sums)))
+        total, sizes = np.moveaxis(sums, 0, axis), sizes * np.moveaxis(lengths[:, None, None], 0, axis)
+    return total / sizes
+
+
+def _enlarge(blocks: np.ndarray, factors: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    for axis in (2, 1, 0):
+        blocks = blocks.take(np.arange(shape[axis]) // factors[axis], axis)
+    return blocks
+
+
+def _body(fill: np.ndarray, radius: int) -> np.ndarray:
+    """The blocks that hold echo: the largest solid piece, and those that a shadow has cut from it."""
+    pieces = _label(np.ascontiguousarray(erode(fill > 0.4, radius)))
+    sizes = np.bincount(pieces.ravel())[1:]
+    body = np.zeros(fill.shape, bool)
+    for index in np.flatnonzero(sizes >= 0.05 * sizes.max(initial=0)):
+        piece = pieces == index + 1
+        if sizes[index] == sizes.max() or not _is_box(piece):
+            body |= piece
+    # The way back to the apex and corners leads along the signal, so it does not reach text nearby.
+    body = dilate(body, radius)
+    for least in (0.4,) * (2 * radius) + (0.0,) * 2:
+        body |= dilate(body) & (fill > least)
+    return body
+
+
+def _interior(region: np.ndarray) -> np.ndarray:
+    """The blocks that the rim does not cross, with pinholes closed."""
+    margins = [2 if n > 4 else 0 for n in region.shape]
+    inner = erode(dilate(np.pad(region, [(m, m) for m in margins])), 2)
+    return inner[tuple(slice(m, m + n) for m, n in zip(margins, region.shape, strict=True))]
+
+
+def _is_box(piece: np.ndarray) -> bool:
+    """Banners and grey bars fill their bounding box; no part of a sector does."""
+    return bool(piece.sum() > 0.8 * np.prod(np.ptp(np.argwhere(piece), axis=0) + 1))
+
+
+def _bays(body: np.ndarray, ndim: int) -> np.ndarray:
+    """The blank blocks that lie between echoes, but not the shallow dents of a swept or curved outline."""
+    reach = range(-3, 4) if ndim == 2 else range(-1, 2)
+    steps = [s for s in product(reach if ndim == 3 else [0], reach, reach) if s > (0, 0, 0) and gcd(*s) == 1]
+    hull = body.copy()
+    for step in steps:
+        _fill_between(hull, *step)
+    depth = max(1, round(_DEEP * hull.sum() ** (1 / ndim)))
+    blank = hull & ~body
+    bays = blank & erode(hull, depth)
+    for _ in range(2 * depth if bays.any() else 0):
+        bays = dilate(bays) & blank
+    return bays
+
+
+@kernel
+def _fill_between(mask: np.ndarray, dz: int, dy: int, dx: int) -> None:
+    """Set each voxel that has the mask both behind and ahead of it along one direction."""
+    nz, ny, nx = mask.shape
+    behind = mask.copy()
+    for z in range(dz, nz):
+        for y in range(max(dy, 0), ny + min(dy, 0)):
+            for x in range(max(dx, 0), nx + min(dx, 0)):
+                behind[z, y, x] |= behind[z - dz, y - dy, x - dx]
+    for z in range(nz - 1 - dz, -1, -1):
+        for y in range(ny - 1 - max(dy, 0), max(-dy, 0) - 1, -1):
+            for x in range(nx - 1 - max(dx, 0), max(-dx, 0) - 1, -1):
+                mask[z, y, x] |= behind[z, y, x] & mask[z + dz, y + dy, x + dx]
+
+
+@kernel
+def _label(mask: np.ndarray) -> np.ndarray:
+    """Number the face-connected pieces of a mask from 1."""
+    _, ny, nx = mask.shape
+    flat = mask.ravel()
+    labels, stack = np.zeros(flat.size, np.int32), np.empty(flat.size, np.int64)
+    count = 0
+    for seed in range(flat.size):
+        if not flat[seed] or labels[seed]:
+            continue
+        count += 1
+        labels[seed], stack[0], height = count, seed, 1
+        while height:
+            height -= 1
+            here = stack[height]
+            for stride, span in ((1, nx), (nx, nx * ny), (nx * ny, flat.size)):
+                place = here % span
+                for step in (-stride, stride):
+                    if 0 <= place + step < span and flat[here + step] and not labels[here + step]:
+                        labels[here + step], stack[height] = count, here + step
+                        height += 1
+    return labels.reshape(mask.shape)
