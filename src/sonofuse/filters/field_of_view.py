@@ -28,7 +28,7 @@ def find_cone(image: Image) -> np.ndarray:
     body = _body(fill, _TEXT[image.grid.ndim])
     bays = _bays(body, image.grid.ndim)
     region = body | bays
-    if region.all() or not region.any():
+    if region.all() or not region.any() or fill[~region].mean() > 0.5:
         cone = np.ones(signal.shape, bool)
     else:
         cone = signal
