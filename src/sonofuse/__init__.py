@@ -11,6 +11,10 @@ _HOMES = {
     "Image": "core.image",
     "InputError": "core.errors",
     "PointSet": "core.points",
+    "convert": "api.files",
+    "info": "api.files",
+    "read": "api.files",
+    "write": "api.files",
 }
 __all__ = ["__version__", *_HOMES]
 

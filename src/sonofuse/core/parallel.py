@@ -12,6 +12,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
+
+from sonofuse.core.progress import on_compile
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,6 +27,18 @@ _OPTIONS: dict[str, Any] = {
 }
 _CHUNKS = 16
 _local = threading.local()
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        for callback in list(on_compile):
+            callback()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileListener())
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

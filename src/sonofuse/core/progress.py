@@ -13,3 +13,7 @@ def silent(step: str, done: float) -> None:
 def part(progress: Progress, start: float, stop: float) -> Progress:
     """The callback for a piece of work that spans `start` to `stop` of the whole."""
     return lambda step, done: progress(step, start + done * (stop - start))
+
+
+on_compile: list[Callable[[], None]] = []
+"""Called when a kernel is not in the cache and must be compiled, which takes seconds."""

@@ -1,0 +1,67 @@
+"""The list of commands, and how each ends."""
+
+import re
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from sonofuse.cli.terminal import announce_compiling, say
+from sonofuse.core.errors import InputError
+from sonofuse.core.version import __version__
+
+# The command `name` is the function `name` in the module `cli/name.py`, imported only when it is run.
+_COMMANDS = {
+    "apply": "Carry an image, labels, points or a mesh between echo and scan.",
+    "info": "Show an image's size, spacing, orientation and frames.",
+    "convert": "Write an image in another format.",
+}
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit: 0 when done, 2 on bad input, or else the status that the command returns."""
+    app = App(
+        name="sonofuse",
+        help="Tissue characterization of 3D ultrasound, and its fusion with CT and MR.",
+        version=__version__,
+        default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    )
+    for place, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"sonofuse.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    previous = signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # so that partial outputs are removed
+    try:
+        tokens = _join_spacing(sys.argv[1:] if arguments is None else arguments)
+        command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
+        with announce_compiling():
+            status = command(*bound.args, **bound.kwargs)
+    except CycloptsError as error:
+        say(f"Error: {error} See --help.")
+        status = _BAD_INPUT
+    except InputError as error:
+        say(f"Error: {error}")
+        status = _BAD_INPUT
+    except MemoryError:
+        say("Error: there is not enough memory for this input. Crop it or lower its resolution.")
+        status = _BAD_INPUT
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        status = _INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    sys.exit(status or 0)
+
+
+def _join_spacing(arguments: Sequence[str]) -> list[str]:
+    """Make one word of the numbers after --spacing, of which there may be one, two or three."""
+    tokens: list[str] = []
+    for word in map(str, arguments):
+        if tokens[-2:-1] == ["--spacing"] and re.fullmatch(r"[\d.,]+(e-?\d+)?", word):
+            tokens[-1] += f" {word}"
+        else:
+            tokens.append(word)
+    return tokens

@@ -1,0 +1,81 @@
+"""What every reader shares: limits on size, and plain messages for files that cannot be read."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from os import PathLike
+from pathlib import Path
+
+from sonofuse.core.errors import InputError
+
+FilePath = str | PathLike[str]
+
+MAX_VOXELS = 2**30  # in one frame: four 512×512×1000 CTs
+MAX_FRAMES = 10_000
+MAX_TEXT_BYTES = 2**28  # tables, points, transforms and records
+
+
+def check_size(name: object, size: Sequence[int], frames: int = 1) -> None:
+    """Refuse, before any voxel is read, an image that is empty or too large."""
+    if min(*size, frames) < 1:
+        raise InputError(f"{name} holds no voxels. Export the image again.")
+    if prod(map(int, size)) > MAX_VOXELS:
+        raise InputError(
+            f"{name} is {'×'.join(map(str, size))} voxels, over the limit of {MAX_VOXELS:,} in a frame. "
+            "Crop it or lower its resolution."
+        )
+    if frames > MAX_FRAMES:
+        raise InputError(f"{name} has {frames:,} frames, over the limit of {MAX_FRAMES:,}. Export fewer.")
+
+
+def cut_short(name: object) -> InputError:
+    return InputError(
+        f"{name} is cut short (truncated): it holds less data than its header states. Copy or export it again."
+    )
+
+
+@contextmanager
+def parsing(name: object, kind: str) -> Iterator[None]:
+    """Turn whatever a damaged file makes a parser raise into one message."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except EOFError as error:
+        raise cut_short(name) from error
+    except PermissionError as error:
+        raise InputError(f"{name} cannot be read: permission denied. Check its permissions.") from error
+    except Exception as error:  # libraries raise every kind of error on damaged files
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200].rstrip(".")
+        raise InputError(f"{name} is damaged or is not {kind} ({cause}). Export it again.") from error
+
+
+def existing_file(source: FilePath, limit: int | None = None) -> Path:
+    """The path of a file that is there, is not empty, and has at most `limit` bytes."""
+    path = Path(source).expanduser()
+    with parsing(path, "a file"):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. Name a file{' inside it' if path.is_dir() else ''}.")
+        size = path.stat().st_size
+    if size == 0:
+        raise InputError(f"{path} is empty. Copy or export it again.")
+    if limit is not None and size > limit:
+        raise InputError(f"{path} has {size:,} bytes, over the limit of {limit:,}. Split or simplify it.")
+    return path
+
+
+def read_text(source: FilePath) -> str:
+    path = existing_file(source, MAX_TEXT_BYTES)
+    with parsing(path, "text"):
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(
+                f'{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: "CSV UTF-8").'
+            ) from None
+
+
+def has_suffix(path: FilePath, *suffixes: str) -> bool:
+    return Path(path).name.lower().endswith(suffixes)

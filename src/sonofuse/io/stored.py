@@ -1,0 +1,48 @@
+"""What each format's reader hands back: a checked header, and a way to get the voxels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.grid import Grid
+from sonofuse.io.reading import check_size
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Its own inverse."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    grid: Grid
+    read: Callable[[int], np.ndarray]
+    """One frame, ordered (z, y, x), with a last axis if it is in colour, and masked where it is padding."""
+    frames: int = 1
+    modality: str | None = None
+    notes: tuple[str, ...] = ()
+    percentages: tuple[float, ...] = ()
+    """Where in the heartbeat each frame lies, if the file says."""
+
+
+def check_grid(name: object, grid: Grid, frames: int = 1) -> Grid:
+    check_size(name, grid.size, frames)
+    plausible = np.all(np.abs(grid.affine) < 1e9) and grid.step.min() > 1e-9
+    if not plausible or abs(np.linalg.det(grid.direction)) < 0.1:
+        raise InputError(f"{name} has an impossible spacing, origin or orientation. Export it again.")
+    return grid
+
+
+def shear(grid: Grid) -> float:
+    """The cosine of the angle, furthest from square, between two axes."""
+    return float(np.abs(grid.direction.T @ grid.direction - np.eye(3)).max())
+
+
+def nearest_orthogonal(direction: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(direction)
+    return left @ right
+
+
+def is_flat(grid: Grid) -> bool:
+    """Whether a 2D header says all there is to say: one slice, in the plane z = 0."""
+    return grid.ndim == 2 and np.allclose(grid.affine[2], [0, 0, 1, 0]) and np.allclose(grid.affine[:2, 2], 0)
