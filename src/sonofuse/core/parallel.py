@@ -8,10 +8,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ContextDecorator
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
+from threadpoolctl import ThreadpoolController
 from numba.core import event
 
 from sonofuse.core.progress import on_compile
@@ -103,3 +105,30 @@ def in_chunks(function: Callable[..., Result], count: int, *args: Any, chunks: i
     return thread_map(
         lambda i: function(count * i // chunks, count * (i + 1) // chunks, *args), range(chunks)
     )
+
+
+class _OwnThreads(ContextDecorator):
+    """Holds BLAS to one thread while any of our calls runs.
+
+    Its idle threads spin on the cores that ours need, and their number would change how sums are rounded.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._calls = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._calls += 1
+            if self._calls == 1:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._limit.restore_original_limits()
+
+
+_blas = cache(ThreadpoolController)
+own_threads = _OwnThreads()

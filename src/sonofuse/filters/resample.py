@@ -6,8 +6,6 @@ from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import in_chunks, inline, kernel
 from sonofuse.core.transforms import Affine, Transform
 
-_LATTICE_MM = 3.0  # a deformation is evaluated this densely and interpolated between: within 0.05 mm
-
 
 def resample(
     volume: np.ndarray,
@@ -17,17 +15,19 @@ def resample(
     *,
     nearest: bool = False,
     outside: float | None = 0.0,
+    detail: float = 3.0,
 ) -> np.ndarray:
     """The volume on `target`, where `transform` maps points of the target to points of the source.
 
     Linear interpolation gives float32; `nearest` keeps the type, as labels need. As in ITK, a volume
     reaches half a voxel past its last centres. Beyond that it is `outside`, or its border if that is None.
+    A deformation is evaluated every `detail` mm and interpolated between: at 3 mm, to within 0.05 mm.
     """
     transform = transform or Affine()
     if isinstance(transform, Affine):
         stride = np.array(target.size)
     else:
-        stride = np.maximum(1, _LATTICE_MM / target.step).astype(int)
+        stride = np.maximum(1, detail / target.step).astype(int)
     lattice = Grid.from_affine(
         (np.array(target.size) - 1) // stride + 2, target.affine @ np.diag([*stride, 1])
     )
@@ -37,6 +37,27 @@ def resample(
     fill = out.dtype.type(outside or 0)
     function = _resample_nearest if nearest else _resample_linear
     in_chunks(function, len(out), volume, indices, stride, outside is None, fill, out, chunks=8)
+    return out
+
+
+def resample_labels(
+    labels: np.ndarray,
+    source: Grid,
+    target: Grid,
+    transform: Transform | None = None,
+    *,
+    extend: bool = False,
+) -> np.ndarray:
+    """Small whole labels on `target`: the label with the largest share around each voxel, so without steps.
+
+    Beyond the source they are 0, unless `extend` continues its border.
+    """
+    best = np.zeros(target.shape, np.float32)
+    out = np.zeros(target.shape, np.uint8)
+    for label in range(int(labels.max()) + 1):
+        share = resample(labels == label, source, target, transform, outside=None if extend else 0)
+        np.putmask(out, share > best, label)
+        np.maximum(best, share, out=best)
     return out
 
 

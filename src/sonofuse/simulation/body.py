@@ -1,0 +1,116 @@
+"""A whole subject, ready to be scanned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.transforms import Affine, Chain, Transform
+from sonofuse.filters.organ import Pose, organ_landmarks, organ_pose, organ_roles
+from sonofuse.filters.resample import resample, resample_labels
+from sonofuse.filters.smooth import gaussian
+from sonofuse.simulation.canvas import LABELS, LV, MYOCARDIUM, ROLES, RV, Canvas, Tissue
+from sonofuse.simulation.chest import paint_chest, patient_axes
+from sonofuse.simulation.fields import random_warp
+from sonofuse.simulation.heart import Heart
+
+_CANVAS = Grid((200, 200, 180), (1.6, 1.6, 1.6), np.array([-145.0, -165.0, -165.0]))
+_VENTRICLES = Grid((64, 56, 56), (2.8, 2.8, 2.8), np.array([-62.0, -77.0, -132.0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    tissues: np.ndarray
+    to_canvas: Transform
+    pose: Pose
+    """Of the left ventricle."""
+    landmarks: np.ndarray
+    patient_axes: np.ndarray
+    """The directions left, posterior and superior, as columns."""
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> Body:
+        """A random subject, from a small child to a large adult."""
+        canvas, axes = _paint(Heart.draw(rng), rng)
+        scale = rng.uniform(0.55, 0.85) if rng.uniform() < 0.12 else rng.uniform(0.9, 1.13)
+        shrunk = Affine.of(np.eye(3) / scale)
+        warps = [
+            random_warp(np.zeros(3), size, rng.uniform(0.3, 1) * most, rng)
+            for size, most in ((75, 6), (28, 2))
+        ]
+        to_canvas = Chain((shrunk, *warps))
+        grid = _VENTRICLES.moved(shrunk.inverse().matrix)
+        labels = LABELS[resample(canvas.tissues, _CANVAS, grid, to_canvas, nearest=True, detail=9 * scale)]
+        pose = organ_pose(labels, grid, ROLES)
+        return cls(canvas.tissues, to_canvas, pose, organ_landmarks(labels == LV, grid, pose), axes)
+
+    @classmethod
+    def around(cls, labels: Image, rng: np.random.Generator) -> Body:
+        """A subject with the given heart, in the labels' own space, and random atria and surroundings.
+
+        The enclosed label is the LV and the label around it muscle. All other labels are blood.
+        """
+        if labels.grid.ndim == 2 or labels.grid.spacing is None or not labels.volume.any():
+            raise InputError(
+                f"{labels.name} is no 3D label map with a spacing and a label. Give one that is."
+            )
+        values, compact = np.unique(np.append(labels.volume, 0), return_inverse=True)
+        given = compact[:-1].reshape(labels.grid.shape)
+        roles = organ_roles(given)
+        renamed = np.full(len(values), RV, np.uint8)
+        renamed[[roles.wall, roles.core, 0]] = MYOCARDIUM, LV, 0
+        pose = organ_pose(given, labels.grid, roles)
+        landmarks = organ_landmarks(given == roles.core, labels.grid, pose)
+        apex, base, septal, lateral = landmarks
+        to_canvas = Affine.of(pose.axes, base).inverse()
+        heart = Heart(float(np.linalg.norm(septal - lateral)) / 2, float(np.linalg.norm(base - apex)), 8, 28)
+        canvas, axes = _paint(heart, rng)
+        _transplant(
+            canvas.tissues, resample_labels(renamed[given], labels.grid, _CANVAS, to_canvas.inverse())
+        )
+        return cls(canvas.tissues, to_canvas, pose, landmarks, pose.axes @ axes)
+
+    def tissues_on(self, grid: Grid, to_body: Transform, detail: float = 7.0) -> np.ndarray:
+        """The kind of tissue at each voxel of a grid."""
+        to_canvas = Chain((to_body, self.to_canvas))
+        return resample(self.tissues, _CANVAS, grid, to_canvas, nearest=True, outside=None, detail=detail)
+
+
+@dataclass(frozen=True, eq=False)
+class Acquisition:
+    """A simulated image, and the truth about it."""
+
+    image: Image
+    labels: Image
+    to_body: Transform
+    pose: Pose
+    landmarks: np.ndarray
+
+    @classmethod
+    def of(
+        cls, body: Body, image: Image, tissues: np.ndarray, placement: Affine, to_body: Transform
+    ) -> Acquisition:
+        """`placement` is the rigid part of `to_body`."""
+        back = placement.inverse()
+        return cls(
+            image, Image(LABELS[tissues], image.grid), to_body, body.pose.moved(back), back(body.landmarks)
+        )
+
+
+def _paint(heart: Heart, rng: np.random.Generator) -> tuple[Canvas, np.ndarray]:
+    canvas, axes = Canvas(_CANVAS), patient_axes(rng)
+    paint_chest(canvas, heart, axes, rng)
+    heart.paint(canvas, rng)
+    return canvas, axes
+
+
+def _transplant(tissues: np.ndarray, labels: np.ndarray) -> None:
+    """Replace the painted ventricles with labelled ones, and give those a thin wall where they have none."""
+    tissues[np.isin(LABELS, (RV, MYOCARDIUM, LV))[tissues]] = Tissue.HEART_FAT
+    tissues[gaussian(labels > 0, 1.3) > 0.08] = Tissue.THIN_WALL
+    for label, tissue in (RV, Tissue.RV), (MYOCARDIUM, Tissue.MYOCARDIUM), (LV, Tissue.LV):
+        tissues[labels == label] = tissue

@@ -1,0 +1,155 @@
+"""A volume of tissue kinds that shapes are painted onto."""
+
+from collections.abc import Iterable
+from enum import IntEnum, auto
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.parallel import kernel
+from sonofuse.filters.organ import Roles
+
+
+class Tissue(IntEnum):
+    AIR = 0
+    FAT = auto()
+    MUSCLE = auto()
+    BONE = auto()
+    LUNG = auto()
+    LIVER = auto()
+    SPLEEN = auto()
+    GUT = auto()
+    GUT_CONTENT = auto()
+    VESSEL = auto()
+    INNER_FAT = auto()
+    PERICARDIUM = auto()
+    HEART_FAT = auto()
+    THIN_WALL = auto()
+    VALVE = auto()
+    MYOCARDIUM = auto()
+    LV = auto()
+    LV_MUSCLE = auto()
+    LV_MESH = auto()
+    LV_LEAFLET = auto()
+    RV = auto()
+    RV_MUSCLE = auto()
+    LA = auto()
+    RA = auto()
+    AORTA = auto()
+    PULMONARY = auto()
+
+
+LEFT_BLOOD = (Tissue.LV, Tissue.LA, Tissue.AORTA, Tissue.VESSEL)
+RIGHT_BLOOD = (Tissue.RV, Tissue.RA, Tissue.PULMONARY)
+
+RV, MYOCARDIUM, LV, OTHER_BLOOD = 1, 2, 3, 4
+"""The labels of simulated hearts. The first three are numbered as in ACDC."""
+ROLES = Roles(core=LV, wall=MYOCARDIUM, neighbour=RV)
+
+
+def table(values: dict[Tissue | tuple[Tissue, ...], float], default: float = 0.0) -> np.ndarray:
+    """A value for every tissue, to be indexed by a volume of tissues. Later entries win."""
+    out = np.full(len(Tissue), default, np.float32)
+    for tissues, value in values.items():
+        out[np.array(tissues)] = value
+    return out
+
+
+# As clinicians draw them, cavities include their papillary muscles and trabeculae.
+LABELS = table(
+    {
+        (Tissue.RV, Tissue.RV_MUSCLE): RV,
+        Tissue.MYOCARDIUM: MYOCARDIUM,
+        (Tissue.LV, Tissue.LV_MUSCLE, Tissue.LV_MESH, Tissue.LV_LEAFLET): LV,
+        (Tissue.LA, Tissue.RA, Tissue.AORTA, Tissue.PULMONARY): OTHER_BLOOD,
+    }
+).astype(np.uint8)
+
+
+class Canvas:
+    """Each shape is painted `over` some tissues, or over all. The grid is isotropic and not turned."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.tissues = np.zeros(grid.shape, np.uint8)
+        self.heights = grid.origin[2] + grid.step[2] * np.arange(grid.size[2])
+
+    def ellipsoid(
+        self,
+        tissue: Tissue,
+        centre: ArrayLike,
+        radii: ArrayLike,
+        axes: np.ndarray | None = None,
+        over: Iterable[Tissue] = Tissue,
+        between: tuple[float, float] = (-np.inf, np.inf),
+    ) -> None:
+        """An ellipsoid whose axes are the columns of `axes`, cut to the heights `between`."""
+        scaled = (np.eye(3) if axes is None else axes) / radii
+        levels = np.where((between[0] <= self.heights) & (self.heights <= between[1]), 1.0, 0.0)
+        self._paint(tissue, centre, scaled @ scaled.T, levels, over)
+
+    def rod(
+        self, tissue: Tissue, start: ArrayLike, end: ArrayLike, radius: float, over: Iterable[Tissue] = Tissue
+    ) -> None:
+        """A spindle between two points."""
+        half = np.subtract(end, start) / 2
+        length = np.linalg.norm(half) + 1e-6
+        along = np.outer(half, half) / length**2
+        form = (np.eye(3) - along) / radius**2 + along / (length + radius) ** 2
+        self._paint(tissue, start + half, form, np.ones(len(self.heights)), over)
+
+    def tube(self, tissue: Tissue, path: ArrayLike, radius: float, over: Iterable[Tissue] = Tissue) -> None:
+        """A vessel of even width through some points."""
+        points = np.asarray(path, float)
+        for start, end in zip(points[:-1], points[1:], strict=True):  # noqa: RUF007
+            for share in np.linspace(0, 1, int(2 * np.linalg.norm(end - start) / radius) + 2):
+                self.ellipsoid(tissue, start + share * (end - start), radius, over=over)
+
+    def cup(
+        self,
+        tissue: Tissue,
+        centre: ArrayLike,
+        section: np.ndarray,
+        widths: np.ndarray,
+        drift: ArrayLike = (0, 0),
+        over: Iterable[Tissue] = Tissue,
+    ) -> None:
+        """A stack of ellipses: the semi-axes in the columns of `section`, times one width for each height.
+
+        Their centres move by `drift` for each millimetre of height.
+        """
+        to_disc = np.linalg.inv(section) @ np.column_stack([np.eye(2), -np.asarray(drift, float)])
+        self._paint(tissue, centre, to_disc.T @ to_disc, widths**2, over)
+
+    def _paint(
+        self, tissue: Tissue, centre: ArrayLike, form: np.ndarray, levels: np.ndarray, over: Iterable[Tissue]
+    ) -> None:
+        step = self.grid.step[0]
+        covered = -1 if over is Tissue else sum(1 << kind for kind in set(over))
+        _fill(self.tissues, (centre - self.grid.origin) / step, form * step**2, levels, int(tissue), covered)
+
+
+@kernel
+def _fill(
+    tissues: np.ndarray, centre: np.ndarray, form: np.ndarray, levels: np.ndarray, tissue: int, covered: int
+) -> None:
+    """Paint where the quadratic form about the centre is below each slice's level, a run of x at a time."""
+    nz, ny, nx = tissues.shape
+    a = form[0, 0]
+    yy, yz, zz = form[1, 1] - form[0, 1] ** 2 / a, form[1, 2] - form[0, 1] * form[0, 2] / a, form[2, 2]
+    zz -= form[0, 2] ** 2 / a
+    for z in range(nz):
+        dz = z - centre[2]
+        if levels[z] <= max(0.0, (zz - yz * yz / yy) * dz * dz):
+            continue
+        for y in range(ny):
+            dy = y - centre[1]
+            room = levels[z] - (yy * dy * dy + 2 * yz * dy * dz + zz * dz * dz)
+            if room > 0:
+                middle, half = centre[0] - (form[0, 1] * dy + form[0, 2] * dz) / a, np.sqrt(room / a)
+                run = tissues[
+                    z, y, max(0, int(np.ceil(middle - half))) : max(0, min(nx, int(middle + half + 1)))
+                ]
+                for x in range(len(run)):
+                    run[x] = tissue if (np.int32(covered) >> np.int32(run[x])) & 1 else run[x]

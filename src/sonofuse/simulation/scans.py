@@ -1,0 +1,134 @@
+"""CT and cine MR scanners."""
+
+import numpy as np
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.transforms import Affine, random_rotation, rotation
+from sonofuse.filters.smooth import gaussian
+from sonofuse.simulation.body import Acquisition, Body
+from sonofuse.simulation.canvas import LEFT_BLOOD, RIGHT_BLOOD, Tissue, table
+from sonofuse.simulation.fields import smooth_noise
+
+_MUSCLES = (Tissue.MYOCARDIUM, Tissue.THIN_WALL, Tissue.LV_MUSCLE, Tissue.RV_MUSCLE)
+_LEAFLETS = (Tissue.VALVE, Tissue.LV_LEAFLET)
+_FATS = (Tissue.FAT, Tissue.INNER_FAT, Tissue.HEART_FAT)
+
+
+def scan_ct(body: Body, rng: np.random.Generator, spacing: float = 1.2) -> Acquisition:
+    """An axial CT in Hounsfield units, with contrast that fills the right heart unevenly or not at all."""
+    u = rng.uniform
+    extent = np.array([*[u(2.6, 4.4)] * 2, u(2, 3.8)]) * max(body.pose.size, 50)
+    size = (extent / spacing).astype(int)
+    grid = Grid(tuple(size), (spacing,) * 3, -extent / 2 + rng.normal((-15, 12, 12), 10))
+    placement = Affine.of(body.patient_axes, body.pose.centre)
+    tissues = body.tissues_on(grid, placement)
+    left, muscle = u(190, 650), u(50, 130)
+    right = left * u(0.75, 1.3) if u() < 0.5 else u(muscle, left)
+    units = table(
+        {
+            Tissue.AIR: -1000,
+            Tissue.LUNG: u(-900, -650),
+            _FATS: u(-120, -60),
+            Tissue.PERICARDIUM: u(-80, 30),
+            Tissue.BONE: u(200, 800),
+            Tissue.LIVER: u(40, 130),
+            Tissue.SPLEEN: u(50, 220),
+            Tissue.GUT_CONTENT: u(0, 60) if u() < 0.8 else u(100, 600),
+            _MUSCLES: muscle,
+            Tissue.LV_MESH: muscle + u(0.3, 0.9) * (left - muscle),
+            _LEAFLETS: u(0.5, 1) * left,
+            LEFT_BLOOD: left,
+            RIGHT_BLOOD: right,
+            Tissue.RA: right * u(0.9, 1.6),
+        },
+        default=u(35, 65),
+    )
+    unevenness = table(
+        {Tissue.RV: u(0, 0.2) * right, Tissue.RA: u(0, 0.5) * right, Tissue.BONE: 180}, u(5, 20)
+    )
+    voxels = units[tissues] + unevenness[tissues] * smooth_noise(grid, u(5, 16), rng)
+    voxels += u(10, 70) * rng.standard_normal(grid.shape, np.float32)
+    voxels = gaussian(voxels, np.array([u(0.6, 1.8), 0.8, 0.8]) * u(0.8, 1.4) / spacing)
+    image = Image(np.clip(voxels, -1024, 3071).astype(np.int16), grid, modality="ct")
+    return Acquisition.of(body, image, tissues, placement, placement)
+
+
+def scan_mr(body: Body, rng: np.random.Generator, spacing: float = 1.5) -> Acquisition:
+    """A bright-blood cine stack. Each thick slice is a breath-hold of its own, and so a little shifted."""
+    grid, placement = _plan_stack(body, rng, spacing)
+    layers = 3 if grid.step[2] > 4 else 1
+    thickness = grid.step[2] * rng.uniform(0.5, 1)
+    breathing = rng.uniform(0, 2.2) * (layers > 1)
+    slabs = []
+    for height in grid.origin[2] + grid.step[2] * np.arange(grid.size[2]) if layers > 1 else ():
+        shift = rng.normal(0, breathing, 2) * (3 if rng.uniform() < 0.05 else 1)
+        origin = np.array([*(grid.origin[:2] + shift), height - thickness / 3])
+        slabs.append(Grid((*grid.size[:2], layers), (spacing, spacing, thickness / 3), origin))
+    tissues = np.concatenate([body.tissues_on(slab, placement) for slab in slabs or [grid]])
+    layered = Grid(tissues.shape[::-1], (spacing, spacing, grid.step[2] / layers))
+    signal = _mr_signal(tissues, layered, rng).reshape(-1, layers, *grid.shape[1:]).mean(axis=1)
+    signal = gaussian(signal, np.array([0, 1, 1]) * rng.uniform(0.7, 1.5) / spacing)
+    signal *= np.exp(_coil_gain(grid, rng) + rng.normal(0, 0.04, (len(signal), 1, 1))).astype(np.float32)
+    noise = rng.uniform(0.005, 0.04) * rng.standard_normal((2, *grid.shape), np.float32)
+    voxels = 300 * np.hypot(signal + noise[0], noise[1]) ** rng.uniform(0.8, 1.25)
+    image = Image(voxels.astype(np.int16), grid, modality="mr")
+    return Acquisition.of(body, image, tissues[layers // 2 :: layers], placement, placement)
+
+
+def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[Grid, Affine]:
+    """Mostly a short-axis stack from apex to base; otherwise slices at any angle through the whole heart."""
+    pose, u = body.pose, rng.uniform
+    apex, base = pose.frame.inverse()(body.landmarks[:2])[:, 2]
+    pitch = u(5, 10.5) if u() < 0.45 else 10.0
+    if u() < 0.8:
+        axes = pose.axes @ rotation(rng.normal(0, 0.08, 3) * (1, 1, 0)) @ rotation((0, 0, u(0, 2 * np.pi)))
+        top = base - pitch * u(0.2, 1.3) if u() < 0.7 else base + u(-5, 30)
+        bottom = apex + u(-14, 8)
+    else:
+        axes, top, bottom = random_rotation(rng), u(0.8, 1.5) * pose.size, -u(0.8, 1.5) * pose.size
+        pitch = max(spacing, 2.0) if u() < 0.4 else u(5, 8)
+    count, width = max(4, round((top - bottom) / pitch) + 1), int(u(250, 320) / spacing)
+    origin = np.array([*(rng.normal(0, 12, 2) - width * spacing / 2), top - (count - 1) * pitch])
+    return Grid((width, width, count), (spacing, spacing, pitch), origin), Affine.of(axes, pose.centre)
+
+
+def _mr_signal(tissues: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    u = rng.uniform
+    muscle, fat = u(0.14, 0.5), u(0.45, 1.5)
+    levels = table(
+        {
+            Tissue.AIR: 0,
+            Tissue.LUNG: u(0.01, 0.12),
+            Tissue.FAT: fat,
+            Tissue.INNER_FAT: fat * u(0.4, 1),
+            Tissue.HEART_FAT: fat * u(0.5, 1),
+            Tissue.PERICARDIUM: u(0.05, 0.5) if u() < 0.75 else u(0.5, 1.4),
+            Tissue.BONE: u(0.05, 0.5),
+            Tissue.MUSCLE: muscle * u(0.6, 1.1),
+            Tissue.LIVER: muscle * u(0.8, 1.6),
+            Tissue.SPLEEN: u(0.25, 0.8),
+            Tissue.GUT: muscle * u(0.7, 1.4),
+            Tissue.GUT_CONTENT: u(0.2, 1.8),
+            _MUSCLES: muscle,
+            (Tissue.LV_MUSCLE, Tissue.RV_MUSCLE): muscle + u(0, 0.25),
+            Tissue.LV_MESH: muscle + u(0.1, 0.55) * (1 - muscle),
+            _LEAFLETS: u(0.6, 1),
+            LEFT_BLOOD: 1,
+            RIGHT_BLOOD: u(0.7, 1.12),
+            Tissue.VESSEL: u(0.7, 1.5),
+        }
+    )
+    rough = table(
+        {(Tissue.INNER_FAT, Tissue.GUT_CONTENT, Tissue.BONE, Tissue.LUNG, Tissue.MUSCLE): u(0.1, 0.45)},
+        u(0.02, 0.1),
+    )
+    rough[[Tissue.LV_MESH, Tissue.LV, Tissue.RV]] = u(0.1, 0.35), u(0.02, 0.13), u(0.03, 0.17)
+    signal = levels[tissues] * np.exp(rough[tissues] * smooth_noise(grid, u(4, 12), rng))
+    # Fat and water cancel where they share a voxel, which outlines every organ in black.
+    fatty = gaussian(table({_FATS: 1})[tissues], np.array([0, 1, 1]) * 1.1 / grid.step[0])
+    return signal * (1 - u(0, 0.9) * 4 * fatty * (1 - fatty))
+
+
+def _coil_gain(grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    return rng.uniform(0.05, 0.4) * smooth_noise(grid, rng.uniform(80, 160), rng)
