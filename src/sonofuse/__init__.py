@@ -11,6 +11,7 @@ _HOMES = {
     "Image": "core.image",
     "InputError": "core.errors",
     "PointSet": "core.points",
+    "apply": "api.apply",
     "convert": "api.files",
     "info": "api.files",
     "read": "api.files",

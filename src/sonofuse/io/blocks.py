@@ -1,8 +1,10 @@
 """Blocks of voxels as NIfTI, NRRD and MetaImage store them: plain or deflated, one frame after another."""
 
 import struct
+import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from math import prod
 from pathlib import Path
 from typing import BinaryIO
@@ -10,7 +12,8 @@ from typing import BinaryIO
 import numpy as np
 from isal import isal_zlib
 
-from sonofuse.io.reading import cut_short
+from sonofuse.core.errors import InputError
+from sonofuse.io.reading import MAX_VOXELS, cut_short
 
 GZIP_MAGIC = b"\x1f\x8b"
 _PIECE = 1 << 21
@@ -31,20 +34,30 @@ class Block:
         deflated: bool = False,
         skip: int = 0,
     ) -> None:
-        """The data begin `start` bytes into the file, and the voxels `skip` inflated bytes after that."""
+        """The data begin `start` bytes into the file, and the voxels `skip` inflated bytes after that.
+
+        A `start` of -1 puts plain voxels at the end of the file.
+        """
         self._path, self._shape, self._dtype, self._frames = path.absolute(), shape, dtype, frames
-        self._start, self._deflated, self._skip = start, deflated, skip
-        self._frame_bytes = prod(shape) * dtype.itemsize
+        self._frame_bytes, status = prod(shape) * dtype.itemsize, path.stat()
+        length = skip + frames * self._frame_bytes
+        self._start = status.st_size - length if start == -1 else start
+        self._deflated, self._skip, self._version = deflated, skip, (status.st_size, status.st_mtime_ns)
         self._lock = threading.Lock()
-        self._pieces: Iterator[bytes] = iter(())
-        self._held, self._position = memoryview(b""), np.inf
-        room = (path.stat().st_size - start) * (_MAX_RATIO if deflated else 1)
-        if min(start, skip) < 0 or room < skip + frames * self._frame_bytes:
+        self._cursor: tuple[Iterator[bytes], memoryview, int] | None = None
+        if (
+            min(self._start, skip) < 0
+            or (status.st_size - self._start) * (_MAX_RATIO if deflated else 1) < length
+        ):
             raise cut_short(path)
-        if deflated and frames > 1 and not self._ends_whole():
+        # A sequence may never be read to its end. Unless a gzip trailer vouches for its length, look now.
+        if deflated and frames > 1 and self._trailer() != length % 2**32:
             self.read(frames - 1)
 
     def read(self, frame: int) -> np.ndarray:
+        status = self._path.stat()
+        if (status.st_size, status.st_mtime_ns) != self._version:
+            raise InputError(f"{self._path} has changed since it was opened. Read it again.")
         voxels = np.empty(self._shape, self._dtype)
         out, offset = voxels.reshape(-1).view(np.uint8).data, self._skip + frame * self._frame_bytes
         if self._deflated:
@@ -53,59 +66,78 @@ class Block:
         else:
             with self._path.open("rb") as file:
                 file.seek(self._start + offset)
-                if file.readinto(out) < len(out):
-                    raise cut_short(self._path)
+                file.readinto(out)
         return voxels
 
-    def _ends_whole(self) -> bool:
-        """Whether a gzip trailer states the expected length, which spares a long sequence a full pass."""
+    def _trailer(self) -> int:
         with self._path.open("rb") as file:
             file.seek(-4, 2)
-            return (
-                int.from_bytes(file.read(), "little")
-                == (self._skip + self._frames * self._frame_bytes) % 2**32
-            )
+            return int.from_bytes(file.read(), "little")
 
     def _inflate(self, offset: int, out: memoryview, last: bool) -> None:
-        if self._position > offset:
-            self._pieces, self._held, self._position = inflate(self._path, self._start), memoryview(b""), 0
-        position, self._position = int(self._position), np.inf  # after an error, start again
+        cursor, self._cursor = self._cursor, None  # after an error, start again
+        if cursor is None or cursor[2] > offset:
+            cursor = inflate(self._path, self._start), memoryview(b""), 0
+        pieces, held, position = cursor
         while position < offset + len(out):
-            self._held = self._held or memoryview(next(self._pieces, b""))
-            if not self._held:
+            held = held or memoryview(next(pieces, b""))
+            if not held:
                 raise cut_short(self._path)
-            count = min(
-                len(self._held), offset - position if position < offset else offset + len(out) - position
-            )
+            count = min(len(held), (offset if position < offset else offset + len(out)) - position)
             if position >= offset:
-                out[position - offset : position - offset + count] = self._held[:count]
-            self._held, position = self._held[count:], position + count
+                out[position - offset : position - offset + count] = held[:count]
+            held, position = held[count:], position + count
         if last:
-            next(self._pieces, None)  # the checksum comes at the end
-        self._position = position
+            next(pieces, None)  # the checksum comes at the end
+        else:
+            self._cursor = pieces, held, position
+
+
+def deinterleave(
+    slices: Callable[..., Block], shape: tuple[int, ...], dtype: np.dtype, frames: int
+) -> Callable[[int], np.ndarray]:
+    """A reader of frames that are stored voxel by voxel, given a way to make a `Block` of some shape.
+
+    Every frame would need a pass over the whole file, so one pass sorts them into a nameless temporary file.
+    """
+    if prod(shape[1:]) * frames > MAX_VOXELS:
+        raise ValueError(f"a slice of all its frames is over the limit of {MAX_VOXELS:,} voxels")
+    block = slices((*shape[1:], frames), dtype, shape[0])
+    spill, lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+    slice_bytes = prod(shape[1:]) * dtype.itemsize
+
+    def read(frame: int) -> np.ndarray:
+        voxels = np.empty(shape, dtype)
+        with lock:
+            spill.seek(frame * voxels.nbytes)
+            spill.readinto(voxels.reshape(-1).view(np.uint8).data)
+        return voxels
+
+    weakref.finalize(read, spill.close)
+    for z in range(shape[0]):
+        for frame, plane in enumerate(np.ascontiguousarray(np.moveaxis(block.read(z), -1, 0))):
+            spill.seek((frame * shape[0] + z) * slice_bytes)
+            spill.write(plane.data)
+    return read
 
 
 def inflate(path: Path, start: int = 0) -> Iterator[bytes]:
     """The pieces of a gzip or zlib stream. No file stays open between them."""
     inflater, pending = None, b""
     while True:
-        if len(pending) < 2:
-            with path.open("rb") as file:
-                file.seek(start)
-                more = file.read(_PIECE // 4)
-            pending, start = pending + more, start + len(more)
+        with path.open("rb") as file:
+            file.seek(start)
+            more = file.read(max(_PIECE // 4 - len(pending), 2))
+        pending, start = pending + more, start + len(more)
         if inflater is None or inflater.eof:
             if inflater is not None and not pending.startswith(GZIP_MAGIC):  # gzip may have several members
                 return
             inflater = isal_zlib.decompressobj(31 if pending.startswith(GZIP_MAGIC) else 15)
-        piece = inflater.decompress(pending, _PIECE)
-        if piece:
+        if piece := inflater.decompress(pending, _PIECE):
             yield piece
-        elif not pending and not inflater.eof:
+        elif not more and not inflater.eof:
             raise cut_short(path)
         pending = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-        if not piece and not inflater.eof and len(pending) == 1 and start >= path.stat().st_size:
-            raise cut_short(path)
 
 
 def write_block(file: BinaryIO, parts: Iterable[bytes | np.ndarray], wrapper: str | None) -> None:
@@ -119,9 +151,8 @@ def write_block(file: BinaryIO, parts: Iterable[bytes | np.ndarray], wrapper: st
     for part in parts:
         data = memoryview(part if isinstance(part, bytes) else np.ascontiguousarray(part).data).cast("B")
         if wrapper:
-            file.writelines(
-                thread_map(_deflate, (data[at : at + _PIECE] for at in range(0, len(data), _PIECE)))
-            )
+            pieces = [data[at : at + _PIECE] for at in range(0, len(data), _PIECE)]
+            file.writelines(thread_map(_deflate, pieces))
             total, length = checksum(data, total), length + len(data)
         else:
             file.write(data)

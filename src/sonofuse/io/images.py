@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -14,10 +12,11 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
-from sonofuse.io import nifti
+from sonofuse.io.colour import to_grey
+from sonofuse.io.formats import name_of, open_image, write_volumes
 from sonofuse.io.outputs import staged_file
-from sonofuse.io.reading import FilePath, existing_file, has_suffix, parsing
-from sonofuse.io.stored import Stored, check_grid
+from sonofuse.io.reading import FilePath, parsing
+from sonofuse.io.stored import Stored
 
 if TYPE_CHECKING:
     import SimpleITK
@@ -27,61 +26,50 @@ ImageSource: TypeAlias = "FilePath | Image | np.ndarray | SimpleITK.Image | Spat
 Choice: TypeAlias = int | str | None
 Spacing: TypeAlias = float | Sequence[float] | str | None
 
+_LABEL_ROUNDING = 0.01  # a scaled NIfTI holds whole numbers only this well
+_MAX_LABEL_COLOURS = 256
+
 
 def read_image(
     source: ImageSource, *, series: Choice = None, phase: Choice = None, spacing: Spacing = None
 ) -> Image:
-    if isinstance(source, Image):
-        image = source
-    else:
-        name = str(source) if isinstance(source, str | os.PathLike) else "the image"
+    """Any kind of source as an `Image`. `sonofuse.read` explains the options."""
+    if not isinstance(source, Image):
+        return load(open_image(source, series), name_of(source), phase, spacing)
+    image = source if phase is None else source.frame(_frame_index(source.name, phase, source.frames, ()))
+    if spacing is None:
+        return image
+    grid = _with_spacing(image.grid, spacing)
+    return map_frames(image, lambda frame: replace(frame, grid=grid))
+
+
+def load(stored: Stored, name: str, phase: Choice = None, spacing: Spacing = None) -> Image:
+    grid = stored.grid if spacing is None else _with_spacing(stored.grid, spacing)
+
+    def frame(index: int) -> Image:
         with parsing(name, "an image"):
-            if isinstance(source, str | os.PathLike):
-                path = existing_file(source)
-                if has_suffix(path, *nifti.SUFFIXES):
-                    stored = nifti.open_nifti(path)
-                else:
-                    from sonofuse.io.itk import open_itk
+            voxels, known, notes = _measurements(stored.read(index), name)
+        return Image(voxels, grid, known, stored.modality, name, stored.notes + notes)
 
-                    stored = open_itk(path)
-            elif hasattr(source, "dataobj"):
-                stored = nifti.open_nibabel(source, name)
-            elif hasattr(source, "GetPixelID"):
-                from sonofuse.io.itk import open_sitk
-
-                stored = open_sitk(source, name)
-            else:
-                plain = Image.from_array(source)
-                stored = Stored(plain.grid, lambda _: plain.volume)
-            check_grid(name, stored.grid, stored.frames)
-
-            def frame(index: int) -> Image:
-                voxels = stored.read(index)
-                voxels = voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
-                known = np.isfinite(voxels)
-                if known.all():
-                    return Image(voxels, stored.grid, name=name)
-                return Image(np.where(known, voxels, 0), stored.grid, known, name=name)
-
-            image = replace(frame(0), frames=stored.frames, load_frame=frame if stored.frames > 1 else None)
     if phase is not None:
-        image = image.frame(int(phase))
-    if spacing is not None:
-        steps = [float(s) for s in re.split("[ ,]+", spacing)] if isinstance(spacing, str) else spacing
-        image = replace(
-            image, grid=replace(image.grid, spacing=tuple(np.broadcast_to(steps, image.grid.ndim)))
-        )
-    return image
+        return frame(_frame_index(name, phase, stored.frames, stored.percentages))
+    return _sequence(frame, stored.frames)
+
+
+def map_frames(image: Image, change: Callable[[Image], Image]) -> Image:
+    """An image with each frame changed when it is asked for."""
+    return _sequence(lambda index: change(image.frame(index)), image.frames)
 
 
 def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
-    image = read_image(source)
-    volume = image.volume if image.volume.dtype.kind in "iu" else image.volume.astype(np.int32)
-    if grid is not None and not grid.matches(image.grid):
-        from sonofuse.filters.resample import resample
-
-        volume = resample(volume, image.grid, grid, nearest=True)
-    return Image(volume, grid or image.grid, name=image.name)
+    """A label map or mask as whole numbers, moved to `grid` by nearest neighbour if it lies on another."""
+    if isinstance(source, Image):
+        image = source
+    else:
+        stored = open_image(source)
+        read = stored.read_indices or stored.read
+        image = load(replace(stored, read=lambda index: _number_colours(read(index))), name_of(source))
+    return map_frames(image, lambda frame: _labels_on(frame, grid or image.grid))
 
 
 def require_contrast(image: Image) -> None:
@@ -91,18 +79,109 @@ def require_contrast(image: Image) -> None:
         raise InputError(f"{image.name} is constant: every voxel has the same value. Check the export.")
 
 
-def write_image(image: Image, path: FilePath) -> None:
+def write_image(image: ImageSource, path: FilePath) -> None:
+    """Write an image, with its geometry and all its frames, in the format that the name says."""
+    image = read_image(image)
+    dtype = _supported(image.volume.dtype)
+    rest = (image.frame(index) for index in range(1, image.frames))
+    frames = (frame for group in ([image], rest) for frame in group)
     with staged_file(path) as staged:
-        volumes = (image.frame(i).volume for i in range(image.frames))
-        volumes = (v.view(np.uint8) if v.dtype == bool else v for v in volumes)
-        if has_suffix(path, *nifti.SUFFIXES):
-            nifti.write_nifti(staged, image.grid, volumes, image.frames)
-        else:
-            from sonofuse.io.itk import write_itk
-
-            write_itk(Path(staged), image.grid, next(volumes))
+        volumes = (frame.volume.astype(dtype, casting="safe", copy=False) for frame in frames)
+        write_volumes(staged, image.grid, volumes, image.frames)
 
 
-def write_vectors(field: np.ndarray, grid: Grid, path: FilePath) -> None:
-    with staged_file(path) as staged:
-        nifti.write_nifti(staged, grid, iter(field), 3, vector=True)
+def _sequence(frame: Callable[[int], Image], frames: int) -> Image:
+    return frame(0) if frames == 1 else replace(frame(0), frames=frames, load_frame=frame)
+
+
+def _supported(dtype: np.dtype) -> np.dtype:
+    """The nearest type that kernels and files take."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
+
+
+def _measurements(voxels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray | None, tuple[str, ...]]:
+    """Finite grey levels, which of them were measured unless all were, and notes on the others."""
+    if voxels.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {voxels.dtype} values. Give real numbers, such as their magnitude.")
+    unknown = getattr(voxels, "mask", None)
+    voxels, notes = np.asarray(voxels, _supported(voxels.dtype)), ()
+    if voxels.ndim == 4:
+        voxels, unknown = to_grey(voxels)
+        if unknown is not None:
+            return voxels, ~unknown, (f"{_share(unknown)} of the pixels are in colour, and are left out.",)
+    elif voxels.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
+        if not finite.any():
+            raise InputError(f"{name} holds no numbers: every voxel is NaN or infinite. Check the export.")
+        note = f"{_share(~finite)} of the voxels are NaN or infinite, and are left out."
+        return np.where(finite, voxels, min(voxels[finite].min(), 0)), finite, (note,)
+    return voxels, ~unknown if unknown is not None and unknown.any() else None, notes
+
+
+def _share(mask: np.ndarray) -> str:
+    return f"{max(mask.mean(), 0.001):.1%}"
+
+
+def _frame_index(name: str, phase: int | str, frames: int, percentages: tuple[float, ...]) -> int:
+    text, shares = str(phase).replace(" ", ""), [f"{share:g}%" for share in percentages]
+    if text in shares:
+        return shares.index(text)
+    if text.isdecimal() and int(text) < frames:
+        return int(text)
+    others = f", or one of {', '.join(shares)}" if shares else ""
+    raise InputError(f"{name} has no phase {phase}. Choose one from 0 to {frames - 1}{others}.")
+
+
+def _with_spacing(grid: Grid, spacing: float | Sequence[float] | str) -> Grid:
+    try:
+        steps = np.array(
+            re.split(r"[\s,;x×]+", spacing.strip()) if isinstance(spacing, str) else spacing, float
+        ).ravel()
+    except (ValueError, TypeError):
+        steps = np.empty(0)
+    if len(steps) not in (1, grid.ndim, 3) or not np.all((steps > 1e-9) & (steps < 1e6)):
+        example = " ".join(["0.5", "0.5", "0.8"][: grid.ndim])
+        raise InputError(
+            f"The spacing {spacing!r} does not fit a {grid.ndim}D image. "
+            f"Give one positive number in mm, or {grid.ndim} with x first, such as --spacing {example}."
+        )
+    return replace(grid, spacing=tuple(steps.repeat(grid.ndim if len(steps) == 1 else 1)))
+
+
+def _number_colours(voxels: np.ndarray) -> np.ndarray:
+    """Labels from a map painted in colours: black is 0, and the others count up by red, green, then blue."""
+    if voxels.ndim == 3 or to_grey(voxels)[1] is None:
+        return voxels
+    colours, labels = np.unique(voxels[..., :3] @ np.array([1 << 32, 1 << 16, 1]), return_inverse=True)
+    if len(colours) > _MAX_LABEL_COLOURS:
+        raise ValueError(f"as a label map it has too many colours, {len(colours)}")
+    return (labels.reshape(voxels.shape[:3]) + (colours[0] != 0)).astype(np.uint16)
+
+
+def _labels_on(image: Image, grid: Grid) -> Image:
+    labels = image.volume.view(np.uint8) if image.volume.dtype == bool else image.volume
+    if labels.dtype.kind == "f":
+        whole = np.rint(labels)
+        if np.abs(whole - labels).max() > _LABEL_ROUNDING or np.abs(whole).max() >= 2**31:
+            raise InputError(
+                f"{image.name} holds fractions, but labels are whole numbers. Threshold it first."
+            )
+        labels = whole.astype(np.uint8 if 0 <= whole.min() <= whole.max() < 256 else np.int32)
+    if image.grid.spacing is None or grid.spacing is None:
+        if image.grid.size != grid.size:
+            raise InputError(
+                f"{image.name} is on {image.grid} but its image is on {grid}, and without a spacing they "
+                "cannot be aligned. Save both at the same size."
+            )
+    elif not grid.matches(image.grid):
+        from sonofuse.filters.resample import resample
+
+        moved = resample(labels, image.grid, grid, nearest=True)
+        if labels.any() and not moved.any():
+            raise InputError(
+                f"{image.name} has no label inside its image: the two lie in different places. "
+                "Check that they belong together, and save the labels with the image's geometry."
+            )
+        labels = moved
+    return Image(labels, grid, name=image.name, notes=image.notes)

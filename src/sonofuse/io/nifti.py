@@ -1,6 +1,6 @@
 """NIfTI-1 and NIfTI-2, with the geometry that ITK gives them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from math import prod
@@ -14,9 +14,8 @@ from sonofuse.core.grid import Grid
 from sonofuse.core.transforms import cross_matrix
 from sonofuse.io.blocks import GZIP_MAGIC, Block, inflate, write_block
 from sonofuse.io.reading import check_size, cut_short, has_suffix
-from sonofuse.io.stored import RAS_TO_LPS, Stored, is_flat, nearest_orthogonal, shear
+from sonofuse.io.stored import RAS_TO_LPS, Stored, holds_colour, is_flat, nearest_orthogonal, shear
 
-SUFFIXES = (".nii", ".nii.gz")
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}  # fmt: skip
 _COLOURS = {128: 3, 2304: 4}
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
@@ -54,12 +53,10 @@ def open_nifti(path: Path) -> Stored:
     code = int(header["datatype"])
     if code not in _TYPES | _COLOURS:
         raise InputError(f"{path} holds complex or unknown numbers (type {code}). Save it as real numbers.")
-    if components > 1:
-        raise InputError(f"{path} holds a vector in each voxel. Save one component as an image of its own.")
     dtype = np.dtype(header.dtype["dim"].base.byteorder + _TYPES.get(code, "u1"))
     shape = size[::-1] + ((_COLOURS[code],) if code in _COLOURS else ())
     skip = max(int(header["vox_offset"]), int(header["sizeof_hdr"]) + 4)
-    block = Block(path, shape, dtype, frames, deflated=deflated, skip=skip)
+    block = Block(path, shape, dtype, frames * components, deflated=deflated, skip=skip)
     slope, intercept = float(header["scl_slope"]), float(np.nan_to_num(header["scl_inter"]))
     scaled = code in _TYPES and np.isfinite(slope) and slope != 0 and (slope, intercept) != (1, 0)
 
@@ -67,7 +64,7 @@ def open_nifti(path: Path) -> Stored:
         voxels = block.read(frame)
         return (voxels * slope + intercept).astype(np.result_type(dtype, np.float32)) if scaled else voxels
 
-    return Stored(_grid(header, size), read, frames)
+    return _stored(path, _grid(header, size), read, dtype, frames, components)
 
 
 def open_nibabel(image: Any, name: str) -> Stored:
@@ -79,14 +76,13 @@ def open_nibabel(image: Any, name: str) -> Stored:
     copy = type(image)(image.dataobj, image.affine, image.header)  # brings the header in line with the affine
     header = _parse(copy.header.binaryblock, name)
     size, frames, components = _extent(header, name)
-    if components > 1:
-        raise InputError(f"{name} holds a vector in each voxel. Pass one component as an image of its own.")
 
-    def read(frame: int) -> np.ndarray:
-        voxels = np.asarray(image.dataobj[:, :, :, frame] if frames > 1 else image.dataobj).reshape(size).T
+    def read(index: int) -> np.ndarray:
+        later = np.unravel_index(index, image.shape[3:], order="F") if image.shape[3:] else ()
+        voxels = np.array(image.dataobj[(..., *later)]).reshape(size).T
         return np.stack([voxels[channel] for channel in "RGB"], -1) if voxels.dtype.names else voxels
 
-    return Stored(_grid(header, size), read, frames)
+    return _stored(name, _grid(header, size), read, image.get_data_dtype(), frames, components)
 
 
 def write_nifti(
@@ -116,6 +112,17 @@ def write_nifti(
         write_block(file, parts, "gzip" if has_suffix(path, ".gz") else None)
 
 
+def _stored(
+    name: object, grid: Grid, read: Callable[[int], np.ndarray], dtype: np.dtype, frames: int, components: int
+) -> Stored:
+    """Components follow one another as whole volumes, each with all its frames."""
+    if holds_colour(name, dtype, components):
+        return Stored(grid, lambda t: np.stack([read(t + c * frames) for c in range(3)], -1), frames)
+    if min(frames, components) > 1:
+        raise InputError(f"{name} has both frames and components. Save one component on its own.")
+    return Stored(grid, read, frames * components)
+
+
 def _layout(version: int, order: str) -> np.dtype:
     return np.dtype(
         {
@@ -143,7 +150,7 @@ def _extent(header: Any, name: object) -> tuple[tuple[int, ...], int, int]:
     if not 1 <= rank <= 7:
         raise ValueError(f"{rank} axes")
     lengths = [*lengths[:rank], 1, 1, 1]
-    check_size(name, lengths[:3], lengths[3])
+    check_size(name, lengths[:3], prod(max(length, 0) for length in lengths[3:]))
     return tuple(lengths[:3]), lengths[3], prod(lengths[4:])
 
 

@@ -13,11 +13,14 @@ from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, has_suffix, parsing, read_text
 from sonofuse.io.tables import Row, as_text, read_table, write_table
 
-SUFFIXES = (".json", ".fcsv", ".tag", ".csv", ".tsv", ".txt")
 _SIGNS = {"LPS": np.array([1.0, 1.0, 1.0]), "RAS": np.array([-1.0, -1.0, 1.0])}
 _AXES = {"xyz": "LPS", "lps": "LPS", "ras": "RAS"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
+
+
+def holds_points(path: FilePath) -> bool:
+    return has_suffix(path, ".json", ".fcsv", ".tag", ".csv", ".tsv", ".txt")
 
 
 def read_points(path: FilePath, side: str | None = None) -> PointSet:

@@ -12,7 +12,8 @@ FilePath = str | PathLike[str]
 
 MAX_VOXELS = 2**30  # in one frame: four 512×512×1000 CTs
 MAX_FRAMES = 10_000
-MAX_TEXT_BYTES = 2**28  # tables, points, transforms and records
+MAX_HEADER_BYTES = 2**24
+MAX_TEXT_BYTES = 2**26  # tables, points, transforms and records
 
 
 def check_size(name: object, size: Sequence[int], frames: int = 1) -> None:
@@ -46,7 +47,8 @@ def parsing(name: object, kind: str) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"{name} cannot be read: permission denied. Check its permissions.") from error
     except Exception as error:  # libraries raise every kind of error on damaged files
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200].rstrip(".")
+        said = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200].rstrip(".")
+        cause = f"{said} is missing or unknown" if isinstance(error, KeyError) else said
         raise InputError(f"{name} is damaged or is not {kind} ({cause}). Export it again.") from error
 
 

@@ -23,6 +23,10 @@ class Stored:
     notes: tuple[str, ...] = ()
     percentages: tuple[float, ...] = ()
     """Where in the heartbeat each frame lies, if the file says."""
+    read_indices: Callable[[int], np.ndarray] | None = None
+    """A frame before its palette is applied: what a label map means."""
+    series: tuple[str, ...] = ()
+    """A line on each series in the folder. These hold header text, so they never enter a result."""
 
 
 def check_grid(name: object, grid: Grid, frames: int = 1) -> Grid:
@@ -31,6 +35,13 @@ def check_grid(name: object, grid: Grid, frames: int = 1) -> Grid:
     if not plausible or abs(np.linalg.det(grid.direction)) < 0.1:
         raise InputError(f"{name} has an impossible spacing, origin or orientation. Export it again.")
     return grid
+
+
+def holds_colour(name: object, dtype: np.dtype, components: int) -> bool:
+    """Whether a voxel's unnamed components are colours. If not they are frames, as ITK holds a sequence."""
+    if dtype.kind == "f" and components == 3:
+        raise InputError(f"{name} is a vector field, not an image. Save one component on its own.")
+    return dtype == np.uint8 and components in (3, 4)
 
 
 def shear(grid: Grid) -> float:

@@ -1,0 +1,34 @@
+"""Grey levels from colour images, in which Doppler and annotations are not tissue."""
+
+import numpy as np
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_COLOURED = 20.0  # distance from grey in 8-bit levels; JPEG's noise on a grey image stays below it
+_LIT = 24
+_TINTED_SHARE = 0.7
+
+
+def to_grey(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The grey level of each (red, green, blue), and which are in colour if any are. Those become 0."""
+    red, green, blue = (colours[..., channel] for channel in range(3))
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return red, None
+    luma = colours[..., :3] @ _LUMA
+    to_8_bits = np.float32(1 / 257 if colours.max() > 255 else 1)
+    level = (luma * to_8_bits).astype(np.uint8)
+    chroma = ((red - luma) + 1j * (blue - luma)) * to_8_bits
+    coloured = np.abs(chroma - _tint(level, chroma)[level]) > _COLOURED
+    return np.where(coloured, 0, np.rint(luma)).astype(colours.dtype), coloured if coloured.any() else None
+
+
+def _tint(level: np.ndarray, chroma: np.ndarray) -> np.ndarray:
+    """The colour that each grey level is shown in: none, unless one hue, such as sepia, fills the image."""
+    lit = level > _LIT
+    levels, colours = level[lit], chroma[lit]
+    hues = colours / np.maximum(np.abs(colours), 4)
+    if not len(hues) or abs(hues.mean()) < _TINTED_SHARE:
+        return np.zeros(256, np.complex64)
+    in_hue = (hues * np.conj(hues.mean())).real > _TINTED_SHARE * abs(hues.mean())
+    bands = [in_hue & (levels // 16 == band) for band in np.unique(levels[in_hue] // 16)]
+    medians = [np.median(colours[band].real) + 1j * np.median(colours[band].imag) for band in bands]
+    return np.interp(np.arange(256), [0, *(np.median(levels[band]) for band in bands)], [0, *medians])

@@ -1,0 +1,224 @@
+"""Sorting a folder's files into the images that a user could mean, and choosing one."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydicom.uid import UID
+
+from sonofuse.core.errors import InputError
+from sonofuse.io.dicom import SeveralSeriesError, ultrasound
+from sonofuse.io.dicom.header import read_header, text
+from sonofuse.io.dicom.pixels import Pixels
+from sonofuse.io.dicom.planes import Plane, read_planes
+from sonofuse.io.dicom.stacks import open_stack, places
+from sonofuse.io.reading import cut_short, parsing
+from sonofuse.io.stored import Stored
+
+_MODALITIES = {"US": "us", "IVUS": "us", "CT": "ct", "MR": "mr"}
+_DIRECTORY = "1.2.840.10008.1.3.10"
+
+
+@dataclass
+class _Candidate:
+    """A stack of parallel planes, or else one file of ultrasound or of unplaced pictures."""
+
+    path: Path
+    uids: list[str]
+    numbers: list[str]
+    description: str
+    modality: str
+    space: str
+    size: tuple[int, ...] = ()
+    frames: int = 1
+    planes: list[Plane] = field(default_factory=list)
+    notes: tuple[str, ...] = ()
+
+    def open(self, source: Path) -> Stored:
+        if self.planes:
+            return open_stack(source, self.planes, _MODALITIES.get(self.modality))
+        with parsing(self.path, "DICOM"):
+            dataset, end = read_header(self.path)
+            if "Rows" not in dataset:
+                ultrasound.refuse_proprietary(dataset, self.path)
+                raise InputError(
+                    f"{self.path} holds no image in a standard form. Export it as a Cartesian volume."
+                )
+            return ultrasound.open_clip(
+                dataset, Pixels(self.path, dataset, end), _MODALITIES.get(self.modality)
+            )
+
+    def __str__(self) -> str:
+        size = "×".join(map(str, self.size[: 2 if self.size[2:] == (1,) else 3])) or "no standard image"
+        frames = f", {self.frames} {'phases' if self.planes else 'frames'}" if self.frames > 1 else ""
+        merged = f" (series {', '.join(self.numbers)})" if len(self.numbers) > 1 else ""
+        name = self.description if self.planes else f"{self.description} {self.path.name}".strip()
+        return "".join(filter(str.isprintable, f"{self.modality} {size}{frames}  {name}{merged}".strip()))
+
+
+def open_series(source: Path, paths: list[Path], series: int | str | None) -> Stored:
+    candidates = _keyed(_join_slices(_gather(paths)))
+    if not candidates:
+        raise InputError(f"{source} holds no DICOM image. Name an image file, or a folder of DICOM images.")
+    listing = tuple(f"{key}: {candidate}" for key, candidate in candidates.items())
+    if series is None:
+        # One volume among scouts, screenshots and single slices is plainly what is meant.
+        chosen = [key for key, found in candidates.items() if found.size[2:] > (1,)] or list(candidates)
+    else:
+        chosen = _matching(candidates, str(series).strip())
+    if len(chosen) != 1:
+        problem = "several images" if chosen else f"no series {series}"
+        message = f"{source} holds {problem}. Choose one of these with --series:"
+        raise (
+            SeveralSeriesError(message, listing)
+            if series is None
+            else InputError("\n  ".join([message, *listing]))
+        )
+    candidate = candidates[chosen[0]]
+    stored, notes = candidate.open(source), candidate.notes
+    if series is None and len(candidates) > 1:
+        notes += (
+            f"The folder holds {len(candidates)} images. Its only volume is read; --series picks another.",
+        )
+    return replace(stored, notes=notes + stored.notes, series=listing if source.is_dir() else ())
+
+
+def _gather(paths: list[Path]) -> list[_Candidate]:
+    """A candidate for each unplaced file, and for each view and contrast within a series."""
+    candidates: list[_Candidate] = []
+    stacks: dict[tuple, list[_Candidate]] = defaultdict(list)
+    seen = set()
+    for path in paths:
+        with parsing(path, "DICOM"):
+            dataset, end = read_header(path)
+            series, modality = text(dataset, "SeriesInstanceUID"), text(dataset, "Modality")
+
+            def new(
+                path: Path = path, dataset=dataset, series: str = series, modality: str = modality
+            ) -> _Candidate:  # type: ignore[no-untyped-def]
+                space = text(dataset, "FrameOfReferenceUID") or text(dataset, "StudyInstanceUID")
+                description = str(dataset.get("SeriesDescription") or "")
+                candidates.append(
+                    _Candidate(path, [series], [text(dataset, "SeriesNumber")], description, modality, space)
+                )
+                return candidates[-1]
+
+            if "BitsAllocated" not in dataset:
+                kind = UID(text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID"))
+                if (
+                    modality == "US"
+                    and "Rows" not in dataset
+                    and any(tag.is_private for tag in dataset.keys())
+                ):
+                    new()
+                elif (
+                    "Image Storage" in kind.name or "Rows" in dataset or not (modality or kind == _DIRECTORY)
+                ):
+                    raise cut_short(path) if kind else ValueError("no DICOM header")
+                continue  # a report, a directory or the like
+            pixels = Pixels(path, dataset, end)
+            planes = read_planes(dataset, pixels)
+            if not planes:
+                grid, frames, _ = ultrasound.layout(dataset, pixels)
+                clip = new()
+                clip.size, clip.frames = grid.size, frames
+            for plane in planes:
+                identity = (
+                    text(dataset, "SOPInstanceUID"),
+                    series,
+                    plane.position,
+                    plane.order,
+                    plane.percentage,
+                )
+                if identity not in seen:  # the same file may have been copied twice
+                    seen.add(identity)
+                    views = stacks[series, plane.contrast]
+                    if not (
+                        stack := next((view for view in views if _parallel(view.planes[0], plane)), None)
+                    ):
+                        views.append(stack := new())
+                    stack.planes.append(plane)
+    for stack in candidates:
+        if stack.planes:
+            _measure(stack)
+    return candidates
+
+
+def _parallel(a: Plane, b: Plane) -> bool:
+    """Whether two planes could be slices of one volume."""
+    if (a.pixels.size, a.pixels.is_grey, len(a.spacing)) != (b.pixels.size, b.pixels.is_grey, len(b.spacing)):
+        return False
+    return all(
+        abs(x - y) < 2e-3 for x, y in zip(a.orientation + a.spacing, b.orientation + b.spacing, strict=True)
+    )
+
+
+def _measure(stack: _Candidate) -> None:
+    slices = places(stack.planes)
+    stack.size, stack.frames = (*stack.planes[0].pixels.size, len(slices)), max(map(len, slices))
+
+
+def _join_slices(candidates: list[_Candidate]) -> list[_Candidate]:
+    """Cine MR is often stored as a series for each slice, or few slices, with only a number to tell them apart."""
+    joined: list[_Candidate] = []
+    families: dict[tuple, list[list[_Candidate]]] = defaultdict(list)
+    for part in sorted(candidates, key=_number):
+        if not part.planes or not (
+            part.size[2] == 1 or (part.modality == "MR" and part.frames > 1 and part.size[2] <= 3)
+        ):
+            joined.append(part)
+            continue
+        name = re.sub(r"[\W\d_]+", "", part.description.casefold())
+        groups = families[part.space, part.modality, name, part.frames > 1, part.planes[0].contrast]
+        if not (group := next((g for g in groups if _parallel(g[0].planes[0], part.planes[0])), None)):
+            groups.append(group := [])
+        group.append(part)
+    for group in (group for groups in families.values() for group in groups):
+        owners = {id(plane): rank for rank, part in enumerate(group) for plane in part.planes}
+        slices = places([plane for part in group for plane in part.planes])
+        if len(slices) == 1:
+            joined += group
+            continue
+        # A slice that was taken again was taken again for a reason, so the last series wins.
+        latest = [max(owners[id(plane)] for plane in at) for at in slices]
+        planes = [
+            plane
+            for at, rank in zip(slices, latest, strict=True)
+            for plane in at
+            if owners[id(plane)] == rank
+        ]
+        stack = replace(
+            group[0], uids=[p.uids[0] for p in group], numbers=[p.numbers[0] for p in group], planes=planes
+        )
+        if len(planes) < len(owners):
+            stack.notes = ("Some slices were taken twice. The later series is kept.",)
+        _measure(stack)
+        joined.append(stack)
+    return sorted(joined, key=_number)
+
+
+def _number(candidate: _Candidate) -> int:
+    return int(candidate.numbers[0]) if candidate.numbers[0].isdecimal() else 0
+
+
+def _keyed(candidates: list[_Candidate]) -> dict[str, _Candidate]:
+    """By series number, as 3.1 and 3.2 where one series holds several."""
+    totals, counts, keyed = Counter(map(_number, candidates)), Counter[int](), {}
+    for candidate in candidates:
+        counts[number := _number(candidate)] += 1
+        keyed[f"{number}.{counts[number]}" if totals[number] > 1 else str(number)] = candidate
+    return keyed
+
+
+def _matching(candidates: dict[str, _Candidate], wanted: str) -> list[str]:
+    """By key; else by number, UID or whole description; else by part of the description."""
+    if wanted in candidates:
+        return [wanted]
+    names = {key: found.description.casefold() for key, found in candidates.items()}
+    exact = [
+        key
+        for key, found in candidates.items()
+        if wanted.casefold() in (*found.numbers, *found.uids, names[key])
+    ]
+    return exact or [key for key in candidates if not wanted.isdecimal() and wanted.casefold() in names[key]]

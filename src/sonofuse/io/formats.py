@@ -1,0 +1,110 @@
+"""Which reader or writer a file belongs to."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.io import dicom
+from sonofuse.io.metaimage import open_metaimage, write_metaimage
+from sonofuse.io.nifti import open_nibabel, open_nifti, write_nifti
+from sonofuse.io.nrrd import open_nrrd, write_nrrd
+from sonofuse.io.reading import FilePath, existing_file, has_suffix, parsing
+from sonofuse.io.stored import Stored, check_grid
+
+PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+"""Formats that cannot say where an image lies."""
+_WRITERS = {
+    (".nii", ".nii.gz"): write_nifti,
+    (".nrrd", ".nhdr"): write_nrrd,
+    (".mha", ".mhd"): write_metaimage,
+}
+_ITK_VOLUMES = (".vtk", ".gipl", ".gipl.gz", ".hdr", ".img", ".img.gz", ".mnc", ".h5", ".hdf5", ".mrc")
+
+
+def name_of(source: object) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else "the image"
+
+
+def open_image(source: Any, series: int | str | None = None) -> Stored:
+    """The checked header of a file, a folder, an array, or a SimpleITK or nibabel image."""
+    name = name_of(source)
+    with parsing(name, "an image"), np.errstate(all="ignore"):
+        if isinstance(source, str | os.PathLike):
+            path = Path(source).expanduser()
+            stored = dicom.open_folder(path, series) if path.is_dir() else _open_file(existing_file(path))
+        elif hasattr(source, "dataobj"):
+            stored = open_nibabel(source, name)
+        elif hasattr(source, "GetPixelID"):
+            from sonofuse.io.itk import open_sitk
+
+            stored = open_sitk(source, name)
+        else:
+            plain = Image.from_array(np.array(source))
+            stored = Stored(plain.grid, lambda _: plain.volume)
+        check_grid(name, stored.grid, stored.frames)
+    return stored
+
+
+def check_writable(path: FilePath) -> None:
+    if not has_suffix(path, *PICTURES, *_ITK_VOLUMES, *(suffix for group in _WRITERS for suffix in group)):
+        raise InputError(f"{path} is not a name for an image. End it with .nii.gz, .nrrd, .mha or .png.")
+
+
+def write_volumes(
+    path: Path, grid: Grid, volumes: Iterator[np.ndarray], count: int, vector: bool = False
+) -> None:
+    """The frames of an image, or the components of a vector field, in the format that the name says."""
+    check_writable(path)
+    for suffixes, write in _WRITERS.items():
+        if has_suffix(path, *suffixes):
+            write(path, grid, volumes, count, vector)
+            return
+    from sonofuse.io.itk import write_itk
+
+    def cannot_hold(what: str) -> InputError:
+        return InputError(f"{path.name} cannot hold {what}. Write .nii.gz or .nrrd instead.")
+
+    volume, is_picture = next(volumes), has_suffix(path, *PICTURES)
+    if count > 1:
+        raise cannot_hold("a vector field" if vector else f"{count} frames (--phase picks one)")
+    if is_picture and not has_suffix(path, ".tif", ".tiff"):
+        if grid.ndim == 3:
+            raise cannot_hold("a volume")
+        small = volume.astype(np.uint16 if has_suffix(path, ".png") and volume.max() > 255 else np.uint8)
+        if not np.array_equal(small, volume):
+            raise cannot_hold("fractional, negative or large values")
+        volume = small
+    try:
+        write_itk(path, Grid(grid.size, grid.spacing and grid.spacing[:2]) if is_picture else grid, volume)
+        written = open_image(path).grid  # ITK drops geometry, and bytes on a full disk, without a word
+    except (RuntimeError, InputError) as error:
+        raise cannot_hold(f"{volume.dtype} voxels, or the disk is full") from error
+    if not is_picture and (grid.spacing is None or not written.matches(grid)):
+        raise cannot_hold("this image's geometry")
+
+
+def _open_file(path: Path) -> Stored:
+    stored = None
+    if has_suffix(path, ".nii", ".nii.gz"):
+        stored = open_nifti(path)
+    elif has_suffix(path, ".nrrd", ".nhdr"):
+        stored = open_nrrd(path)
+    elif has_suffix(path, ".mha", ".mhd"):
+        stored = open_metaimage(path)
+    elif dicom.is_dicom(path):
+        stored = dicom.open_file(path)
+    elif has_suffix(path, ".png", ".jpg", ".jpeg", ".bmp"):
+        from sonofuse.io.pictures import open_picture
+
+        stored = open_picture(path)
+    if stored is None:
+        from sonofuse.io.itk import open_itk
+
+        stored = open_itk(path)
+    return stored
