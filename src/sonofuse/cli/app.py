@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -31,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         app.command(f"sonofuse.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack × and accents
     previous = signal.signal(
         signal.SIGTERM, signal.default_int_handler
     )  # so that partial outputs are removed

@@ -4,7 +4,7 @@ import numpy as np
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _COLOURED = 20.0  # distance from grey in 8-bit levels; JPEG's noise on a grey image stays below it
-_LIT = 24
+_BAND_PIXELS = 20
 _TINTED_SHARE = 0.7
 
 
@@ -22,13 +22,12 @@ def to_grey(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def _tint(level: np.ndarray, chroma: np.ndarray) -> np.ndarray:
-    """The colour that each grey level is shown in: none, unless one hue, such as sepia, fills the image."""
-    lit = level > _LIT
-    levels, colours = level[lit], chroma[lit]
-    hues = colours / np.maximum(np.abs(colours), 4)
-    if not len(hues) or abs(hues.mean()) < _TINTED_SHARE:
+    """The colour that each grey level is shown in: none, unless one hue, such as sepia, runs through them.
+
+    Each band of levels has one vote, so that a large banner in one colour does not pass for a tint.
+    """
+    bands = [inside for band in range(1, 16) if (inside := level // 16 == band).sum() >= _BAND_PIXELS]
+    colours = np.array([np.median(chroma[band].real) + 1j * np.median(chroma[band].imag) for band in bands])
+    if len(bands) < 3 or abs(np.mean(colours / np.maximum(np.abs(colours), 4))) < _TINTED_SHARE:
         return np.zeros(256, np.complex64)
-    in_hue = (hues * np.conj(hues.mean())).real > _TINTED_SHARE * abs(hues.mean())
-    bands = [in_hue & (levels // 16 == band) for band in np.unique(levels[in_hue] // 16)]
-    medians = [np.median(colours[band].real) + 1j * np.median(colours[band].imag) for band in bands]
-    return np.interp(np.arange(256), [0, *(np.median(levels[band]) for band in bands)], [0, *medians])
+    return np.interp(np.arange(256), [0, *(np.median(level[band]) for band in bands)], [0, *colours])

@@ -1,5 +1,6 @@
 """Images in SimpleITK's memory, and the formats that only ITK reads and writes."""
 
+import locale
 import re
 import struct
 from collections.abc import Iterator
@@ -25,13 +26,15 @@ _PRINT_DPI = np.array([1, 25.4, 72, 96, 100, 120, 144, 150, 180, 192, 200, 240, 
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Keep ITK's warnings, which name its source files, off the user's terminal."""
+    """Keep ITK's warnings, which name its source files, off the terminal, and undo its changes of locale."""
     shown = sitk.ProcessObject.GetGlobalWarningDisplay()
+    language = locale.setlocale(locale.LC_ALL)  # its VTK code leaves the whole process in ASCII
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         yield
     finally:
         sitk.ProcessObject.SetGlobalWarningDisplay(shown)
+        locale.setlocale(locale.LC_ALL, language)
 
 
 def open_itk(path: Path) -> Stored:
@@ -74,7 +77,7 @@ def write_itk(path: Path, grid: Grid, volume: np.ndarray) -> None:
 
 
 def check_container(path: Path) -> None:
-    """Refuse a cut TIFF, of which ITK would keep the first pages, and a cut HDF5 file before its library shouts."""
+    """Refuse a cut TIFF, of which ITK would keep the first pages, and a cut HDF5 file."""
     size = path.stat().st_size
     with path.open("rb") as file:
 

@@ -16,7 +16,18 @@ from sonofuse.io.blocks import GZIP_MAGIC, Block, inflate, write_block
 from sonofuse.io.reading import check_size, cut_short, has_suffix
 from sonofuse.io.stored import RAS_TO_LPS, Stored, holds_colour, is_flat, nearest_orthogonal, shear
 
-_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}  # fmt: skip
+_TYPES = {
+    2: "u1",
+    4: "i2",
+    8: "i4",
+    16: "f4",
+    64: "f8",
+    256: "i1",
+    512: "u2",
+    768: "u4",
+    1024: "i8",
+    1280: "u8",
+}
 _COLOURS = {128: 3, 2304: 4}
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 _SCANNER = 1
@@ -24,7 +35,7 @@ _VECTOR_INTENT = 1007
 _SQUARE = 1e-4  # less shear than this is rounding
 
 # For each field that we use: its shape, then its type and offset in NIfTI-1 and in NIfTI-2.
-_FIELDS = {
+_FIELDS: dict[str, Any] = {
     "sizeof_hdr": ((), ("i4", 0), ("i4", 0)),
     "dim": (8, ("i2", 40), ("i8", 16)),
     "intent_code": ((), ("i2", 68), ("i4", 504)),
@@ -127,8 +138,8 @@ def _layout(version: int, order: str) -> np.dtype:
     return np.dtype(
         {
             "names": list(_FIELDS),
-            "formats": [(order + field[version][0], field[0]) for field in _FIELDS.values()],  # type: ignore[index]
-            "offsets": [field[version][1] for field in _FIELDS.values()],  # type: ignore[index]
+            "formats": [(order + field[version][0], field[0]) for field in _FIELDS.values()],
+            "offsets": [field[version][1] for field in _FIELDS.values()],
             "itemsize": 348 if version == 1 else 540,
         }
     )
@@ -192,7 +203,7 @@ def _rotation(vector: np.ndarray) -> np.ndarray:
 
 
 def _quaternion(turn: np.ndarray) -> np.ndarray:
-    """The inverse of `_rotation`, from the row of the quaternion's outer product that is furthest from zero."""
+    """The inverse of `_rotation`, from the largest row of the quaternion's outer product."""
     outer = np.empty((4, 4))
     outer[0, 0] = 1 + np.trace(turn)
     outer[0, 1:] = outer[1:, 0] = (turn - turn.T)[(2, 0, 1), (1, 2, 0)]

@@ -142,7 +142,7 @@ def _segmentation(
     fields: dict[str, str], grid: Grid, layer: Callable[[int], np.ndarray], layers: int
 ) -> Stored:
     """One label for each segment: its own value if that is free. Later segments cover earlier ones."""
-    segments = []
+    segments: list[tuple[int, int]] = []
     while f"{(key := f'Segment{len(segments)}')}_ID" in fields:
         own_layer = len(segments) if layers > 1 else 0  # older files have a layer for each segment
         segments.append((int(fields.get(f"{key}_Layer", own_layer)), int(fields.get(f"{key}_LabelValue", 0))))

@@ -17,6 +17,8 @@ def open_picture(path: Path) -> Stored:
     with PIL.Image.open(path) as picture:
         check_size(path, picture.size)
         try:
+            with PIL.Image.open(path) as probe:
+                probe.verify()  # loading alone ignores a PNG's checksums
             picture.load()
         except OSError as error:
             raise cut_short(path) if "truncated" in str(error).lower() else error from None

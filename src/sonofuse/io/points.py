@@ -11,10 +11,11 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.points import PointSet
 from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, has_suffix, parsing, read_text
-from sonofuse.io.tables import Row, as_text, read_table, write_table
+from sonofuse.io.tables import Row, read_table, write_table
 
 _SIGNS = {"LPS": np.array([1.0, 1.0, 1.0]), "RAS": np.array([-1.0, -1.0, 1.0])}
 _AXES = {"xyz": "LPS", "lps": "LPS", "ras": "RAS"}
+_SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
@@ -64,7 +65,8 @@ def write_points(points: PointSet, path: FilePath) -> None:
             file.write("# Markups fiducial file version = 4.11\n# CoordinateSystem = LPS\n")
             file.write(f"# columns = {_FCSV_COLUMNS}\n")
             csv.writer(file, lineterminator="\n").writerows(
-                [i, *at, 0, 0, 0, 1, 1, 1, 0, as_text(name), "", ""] for i, (name, at) in enumerate(named, 1)
+                [i, *at, 0, 0, 0, 1, 1, 1, 0, " ".join(name.splitlines()), "", ""]
+                for i, (name, at) in enumerate(named, 1)
             )
         else:
             file.write("MNI Tag Point File\nVolumes = 1;\n\nPoints =")
@@ -97,6 +99,10 @@ def _points(positions: object, names: list[str], system: str, path: Path) -> Poi
 def _read_table(path: Path) -> list[PointSet]:
     rows = read_table(path, any_of=[prefix + axes[0] for prefix in ("", "echo_") for axes in _AXES])
     names = [row.get("label") or row.get("name") or "" for row in rows]
+    if summary := _SUMMARIES & {cell.casefold().rstrip(":") for cell in rows[-1].cells.values()}:
+        raise rows[-1].error(
+            f"the row is named {summary.pop()}, like a summary. Remove it, or rename the point."
+        )
 
     def side(prefix: str) -> PointSet | None:
         for axes, system in _AXES.items():
@@ -117,11 +123,7 @@ def _read_markups(path: Path) -> list[PointSet]:
     positions: list[np.ndarray] = []
     names = []
     for markup in json.loads(read_text(path))["markups"]:
-        placed = [
-            point
-            for point in markup.get("controlPoints", [])
-            if point.get("positionStatus", "defined") == "defined" and "position" in point
-        ]
+        placed = [point for point in markup.get("controlPoints", []) if _is_placed(point)]
         labels = [str(point.get("label") or "") for point in placed]
         unit = markup.get("coordinateUnits", "mm")
         unit = unit if isinstance(unit, str) else unit[0]  # or a coded entry: value, scheme, meaning
@@ -131,6 +133,13 @@ def _read_markups(path: Path) -> list[PointSet]:
         positions.extend(points.positions / (1000 if unit == "um" else 1))
         names += labels
     return [_points(positions, names, "LPS", path)]
+
+
+def _is_placed(point: dict) -> bool:
+    status = point.get("positionStatus", "defined").strip().lower()
+    if status not in ("defined", "undefined", "preview", "missing"):
+        raise ValueError(f"a point's positionStatus is {status!r}")
+    return status == "defined"
 
 
 def _read_fcsv(path: Path) -> list[PointSet]:

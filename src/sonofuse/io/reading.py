@@ -31,7 +31,7 @@ def check_size(name: object, size: Sequence[int], frames: int = 1) -> None:
 
 def cut_short(name: object) -> InputError:
     return InputError(
-        f"{name} is cut short (truncated): it holds less data than its header states. Copy or export it again."
+        f"{name} is cut short (truncated): it holds less than its header states. Copy or export it again."
     )
 
 
@@ -40,7 +40,7 @@ def parsing(name: object, kind: str) -> Iterator[None]:
     """Turn whatever a damaged file makes a parser raise into one message."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (InputError, MemoryError, ImportError):
         raise
     except EOFError as error:
         raise cut_short(name) from error

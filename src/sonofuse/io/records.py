@@ -48,7 +48,9 @@ def grid_to_record(grid: Grid) -> dict[str, Any]:
 
 def grid_from_record(record: Mapping[str, Any]) -> Grid:
     with parsing(f"A grid in {RECORD}", "a grid"):
-        grid = Grid(record["size"], record["spacing"], record["origin"], record["direction"])
+        size, origin = np.reshape(record["size"], 3), np.reshape(record["origin"], 3)
+        spacing = None if record["spacing"] is None else tuple(np.reshape(record["spacing"], 3))
+        grid = Grid(tuple(size), spacing, origin, np.reshape(record["direction"], (3, 3)))
         return check_grid(f"A grid in {RECORD}", grid)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from sonofuse.core.errors import InputError
 from sonofuse.io.outputs import staged_file
@@ -18,6 +19,8 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50  # the header is looked for this far down
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
+_UNICODE_FORMS: tuple[Literal["NFC", "NFD", "NFKC"], ...] = ("NFC", "NFD", "NFKC")
+_UNITS = {"", "mm"}
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -63,7 +66,7 @@ class Row:
         # Windows writes backslashes, and macOS stores accents apart from their letters.
         slashed = text.replace("\\", "/")
         with parsing(f"{self.table}, line {self.line}: {column}", "a path"):
-            for spelling in text, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")):
+            for spelling in text, *(unicodedata.normalize(form, slashed) for form in _UNICODE_FORMS):
                 if (path := self.table.parent / Path(spelling).expanduser()).exists():
                     return path
         raise self.error(
@@ -85,10 +88,11 @@ def read_table(path: FilePath, required: Sequence[str] = (), *, any_of: Sequence
             raise InputError(f"{table}, line {header_line}: two columns are named {column}. Rename one.")
     numbers = [cell for _, cells in lines for cell in cells if _NUMBER.fullmatch(cell)]
     marks = frozenset(mark for mark in ".," if any(mark in number for number in numbers))
-    rows = []
+    rows: list[Row] = []
     for line, cells in lines:
-        if [_column(cell) for cell in cells] == columns:  # tables pasted one below another
-            continue
+        is_units = not rows and {cell.strip("-()[]").lower() for cell in cells} <= _UNITS
+        if is_units or [_column(cell) for cell in cells] == columns:
+            continue  # the header of a table pasted below, or a row of units
         rows.append(Row(table, line, dict(zip(columns, cells, strict=False)), marks))
         if any(cells[len(columns) :]):
             raise rows[-1].error(
@@ -101,15 +105,15 @@ def read_table(path: FilePath, required: Sequence[str] = (), *, any_of: Sequence
 
 
 def write_table(path: FilePath, rows: Iterable[Mapping[str, object]]) -> None:
-    """A CSV with every column that any row has. Text that a spreadsheet would run gets a leading apostrophe."""
+    """A CSV with every column that any row has. Text that would run as a formula gets an apostrophe."""
     rows = list(rows)
     columns = list(dict.fromkeys(column for row in rows for column in row))
     with staged_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as file:
-        cells = [columns, *([row.get(column) for column in columns] for row in rows)]
-        csv.writer(file).writerows([as_text(cell) for cell in row] for row in cells)
+        cells: list[Sequence[object]] = [columns, *([row.get(column) for column in columns] for row in rows)]
+        csv.writer(file).writerows([_as_text(cell) for cell in row] for row in cells)
 
 
-def as_text(cell: object) -> object:
+def _as_text(cell: object) -> object:
     """The cell, such that no spreadsheet takes it for a formula."""
     text = str(cell) if isinstance(cell, str | Path) else ""
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA) and not _NUMBER.fullmatch(text) else cell

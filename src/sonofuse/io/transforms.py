@@ -160,7 +160,7 @@ def _text_step(kind: str, entry: str, path: Path) -> Transform:
             (single := Path(folder, "step.tfm")).write_text(f"#Insight Transform File V1.0\n{lines}\n")
             return sitk.ReadTransform(str(single))
 
-    header = f"Transform: {kind.replace('Rigid3DTransform', 'AffineTransform') if kind.startswith('Rigid') else kind}"
+    header = "Transform: " + re.sub("^Rigid3D", "Affine", kind)  # the same parameters, and ITK has it
     if (expected := len(read(header).GetParameters())) != len(parameters):
         raise ValueError(f"it has {len(parameters)} parameters where {expected} belong")
     values = (" ".join(map(repr, numbers.tolist())) for numbers in (parameters, fixed))

@@ -55,6 +55,11 @@ class Pixels:
             else (0, 2**self._stored - 1)
         )
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """Where in the file the pixels begin and end."""
+        return self._end_of_header, sum(self._fragments[-1] if self.is_compressed else self._span)
+
     def check(self, planes: int) -> None:
         """Refuse a file that is cut short of this many planes, or that cannot be decoded."""
         check_size(self.path, self.size)

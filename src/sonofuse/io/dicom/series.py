@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pydicom import Dataset
 from pydicom.uid import UID
 
 from sonofuse.core.errors import InputError
@@ -17,6 +18,7 @@ from sonofuse.io.reading import cut_short, parsing
 from sonofuse.io.stored import Stored
 
 _MODALITIES = {"US": "us", "IVUS": "us", "CT": "ct", "MR": "mr"}
+_VENDOR_GROUPS = (0x200D, 0x7FE1)  # where Philips and GE keep their raw data
 _DIRECTORY = "1.2.840.10008.1.3.10"
 
 
@@ -41,7 +43,7 @@ class _Candidate:
         with parsing(self.path, "DICOM"):
             dataset, end = read_header(self.path)
             if "Rows" not in dataset:
-                ultrasound.refuse_proprietary(dataset, self.path)
+                ultrasound.refuse_proprietary(dataset, self.path, end, end)
                 raise InputError(
                     f"{self.path} holds no image in a standard form. Export it as a Cartesian volume."
                 )
@@ -86,43 +88,20 @@ def open_series(source: Path, paths: list[Path], series: int | str | None) -> St
 
 def _gather(paths: list[Path]) -> list[_Candidate]:
     """A candidate for each unplaced file, and for each view and contrast within a series."""
-    candidates: list[_Candidate] = []
-    stacks: dict[tuple, list[_Candidate]] = defaultdict(list)
+    clips: list[_Candidate] = []
+    views: dict[tuple, list[_Candidate]] = defaultdict(list)
     seen = set()
     for path in paths:
         with parsing(path, "DICOM"):
             dataset, end = read_header(path)
-            series, modality = text(dataset, "SeriesInstanceUID"), text(dataset, "Modality")
-
-            def new(
-                path: Path = path, dataset=dataset, series: str = series, modality: str = modality
-            ) -> _Candidate:  # type: ignore[no-untyped-def]
-                space = text(dataset, "FrameOfReferenceUID") or text(dataset, "StudyInstanceUID")
-                description = str(dataset.get("SeriesDescription") or "")
-                candidates.append(
-                    _Candidate(path, [series], [text(dataset, "SeriesNumber")], description, modality, space)
-                )
-                return candidates[-1]
-
             if "BitsAllocated" not in dataset:
-                kind = UID(text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID"))
-                if (
-                    modality == "US"
-                    and "Rows" not in dataset
-                    and any(tag.is_private for tag in dataset.keys())
-                ):
-                    new()
-                elif (
-                    "Image Storage" in kind.name or "Rows" in dataset or not (modality or kind == _DIRECTORY)
-                ):
-                    raise cut_short(path) if kind else ValueError("no DICOM header")
-                continue  # a report, a directory or the like
+                clips += _without_pixels(path, dataset)
+                continue
             pixels = Pixels(path, dataset, end)
-            planes = read_planes(dataset, pixels)
+            planes, series = read_planes(dataset, pixels), text(dataset, "SeriesInstanceUID")
             if not planes:
                 grid, frames, _ = ultrasound.layout(dataset, pixels)
-                clip = new()
-                clip.size, clip.frames = grid.size, frames
+                clips.append(replace(_candidate(path, dataset), size=grid.size, frames=frames))
             for plane in planes:
                 identity = (
                     text(dataset, "SOPInstanceUID"),
@@ -131,18 +110,31 @@ def _gather(paths: list[Path]) -> list[_Candidate]:
                     plane.order,
                     plane.percentage,
                 )
-                if identity not in seen:  # the same file may have been copied twice
-                    seen.add(identity)
-                    views = stacks[series, plane.contrast]
-                    if not (
-                        stack := next((view for view in views if _parallel(view.planes[0], plane)), None)
-                    ):
-                        views.append(stack := new())
-                    stack.planes.append(plane)
-    for stack in candidates:
-        if stack.planes:
-            _measure(stack)
-    return candidates
+                if identity in seen:  # the same file, copied twice
+                    continue
+                seen.add(identity)
+                known = views[series, plane.contrast]
+                if not (stack := next((view for view in known if _parallel(view.planes[0], plane)), None)):
+                    known.append(stack := _candidate(path, dataset))
+                stack.planes.append(plane)
+    return [_measured(stack) for known in views.values() for stack in known] + clips
+
+
+def _without_pixels(path: Path, dataset: Dataset) -> list[_Candidate]:
+    """Raw ultrasound is listed, a report or a directory is passed over, and a cut image is refused."""
+    modality = text(dataset, "Modality")
+    if modality == "US" and "Rows" not in dataset and any(map(dataset.private_creators, _VENDOR_GROUPS)):
+        return [_candidate(path, dataset)]
+    kind = UID(text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID"))
+    if "Image Storage" in kind.name or "Rows" in dataset or not (modality or kind == _DIRECTORY):
+        raise cut_short(path) if kind else ValueError("no DICOM header")
+    return []
+
+
+def _candidate(path: Path, dataset: Dataset) -> _Candidate:
+    uid, number, modality = (text(dataset, key) for key in ("SeriesInstanceUID", "SeriesNumber", "Modality"))
+    space = text(dataset, "FrameOfReferenceUID") or text(dataset, "StudyInstanceUID")
+    return _Candidate(path, [uid], [number], str(dataset.get("SeriesDescription") or ""), modality, space)
 
 
 def _parallel(a: Plane, b: Plane) -> bool:
@@ -154,13 +146,13 @@ def _parallel(a: Plane, b: Plane) -> bool:
     )
 
 
-def _measure(stack: _Candidate) -> None:
+def _measured(stack: _Candidate) -> _Candidate:
     slices = places(stack.planes)
-    stack.size, stack.frames = (*stack.planes[0].pixels.size, len(slices)), max(map(len, slices))
+    return replace(stack, size=(*stack.planes[0].pixels.size, len(slices)), frames=max(map(len, slices)))
 
 
 def _join_slices(candidates: list[_Candidate]) -> list[_Candidate]:
-    """Cine MR is often stored as a series for each slice, or few slices, with only a number to tell them apart."""
+    """Cine MR often has a series for each slice or few slices, told apart only by a number."""
     joined: list[_Candidate] = []
     families: dict[tuple, list[list[_Candidate]]] = defaultdict(list)
     for part in sorted(candidates, key=_number):
@@ -193,8 +185,7 @@ def _join_slices(candidates: list[_Candidate]) -> list[_Candidate]:
         )
         if len(planes) < len(owners):
             stack.notes = ("Some slices were taken twice. The later series is kept.",)
-        _measure(stack)
-        joined.append(stack)
+        joined.append(_measured(stack))
     return sorted(joined, key=_number)
 
 

@@ -67,9 +67,7 @@ def _grid(planes: list[Plane]) -> tuple[Grid, tuple[str, ...]]:
         if not even:
             notes.append("The slices are unevenly spaced, and are interpolated to an even spacing.")
         elif count > len(planes):
-            notes.append(
-                f"{count - len(planes)} of {count} slices are missing. They are interpolated, and left out of any fit."
-            )
+            notes.append(f"{count - len(planes)} of {count} slices are missing, and are interpolated.")
         # A tilted gantry shifts each slice by the same amount, which a sheared grid follows exactly.
         sideways = offsets - np.outer(depths, normal)
         in_line = np.abs(sideways - np.outer(depths / depths[-1], sideways[-1])).max() < 0.1

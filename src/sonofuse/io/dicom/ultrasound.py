@@ -17,6 +17,7 @@ from sonofuse.io.stored import RAS_TO_LPS, Stored, check_grid
 
 _PHILIPS_CARTESIAN = "1.2.840.113543.6.6.1.3.10002"
 _AFFINITI = "Philips US Imaging DD 036"
+_CREATORS_BYTES = 4096  # GE's group follows the pixels, and starts with the names of its creators
 _CENTIMETRES = 3
 _IMAGE_2D = 1
 
@@ -44,15 +45,13 @@ def layout(dataset: pydicom.Dataset, pixels: Pixels) -> tuple[Grid, int, tuple[s
 
 def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) -> Stored:
     grid, frames, notes = layout(dataset, pixels)
-    if grid.ndim == 2:
-        refuse_proprietary(dataset, pixels.path)
-        if "GEMS_Ultrasound_MovieGroup_001" in _creators(dataset, 0x7FE1):
-            notes += (
-                f"Only the screen capture is read, and not GE's raw data. For a 3D volume: {GE_EXPORT}",
-            )
     check_grid(pixels.path, grid, frames)
     slices = grid.size[2]
     pixels.check(frames * slices)
+    if grid.ndim == 2:
+        refuse_proprietary(dataset, pixels.path, *pixels.extent)
+        if _contains(pixels.path, b"GEMS_Ultrasound_MovieGroup", pixels.extent[1], _CREATORS_BYTES):
+            notes += (f"Only the screen capture is read, not GE's raw data. Is it a volume? {GE_EXPORT}",)
     slope, intercept = (
         (numbers(dataset, "RescaleSlope") or (1,))[0],
         (numbers(dataset, "RescaleIntercept") or (0,))[0],
@@ -65,12 +64,12 @@ def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) ->
     return Stored(grid, read, frames, modality, notes)
 
 
-def refuse_proprietary(dataset: pydicom.Dataset, path: Path) -> None:
-    """These files hold a volume that only the vendor can decode, and at most a screenshot of it."""
-    if "KRETZ_US" in _creators(dataset, 0x7FE1) or _contains(path, b"KRETZFILE"):
+def refuse_proprietary(dataset: pydicom.Dataset, path: Path, start: int, stop: int) -> None:
+    """Refuse a volume that only its vendor can decode. The pixels, `start` to `stop`, are a screenshot."""
+    if "KRETZ_US" in _creators(dataset, 0x7FE1) or _contains(path, b"KRETZ_US", stop, _CREATORS_BYTES):
         raise InputError(f"{path} holds GE Kretz 3D ultrasound, a proprietary format. {GE_EXPORT}")
     philips = any(name.startswith("Philips US Imaging") for name in _creators(dataset, 0x200D))
-    if philips and ("Rows" not in dataset or _contains(path, b"UDM_USD_DATATYPE_DIN_3D")):
+    if philips and ("Rows" not in dataset or _contains(path, b"UDM_USD_DATATYPE_DIN_3D", 0, start)):
         raise InputError(
             f"{path} holds native Philips 3D ultrasound, a proprietary format. "
             "Open it in QLAB and export it as Cartesian DICOM."
@@ -110,9 +109,9 @@ def _creators(dataset: pydicom.Dataset, group: int) -> list[str]:
     return [str(name) for name in dataset.private_creators(group)]
 
 
-def _contains(path: Path, marker: bytes) -> bool:
+def _contains(path: Path, marker: bytes, start: int, length: int) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(marker) >= 0
+        return content.find(marker, start, start + length) >= 0
 
 
 def _unpack(value: Any, kind: str) -> Any:
