@@ -10,11 +10,18 @@ _HOMES = {
     "Grid": "core.grid",
     "Image": "core.image",
     "InputError": "core.errors",
+    "Mixture": "tissue.mixture",
     "PointSet": "core.points",
+    "Speckle": "api.speckle",
+    "Tissue": "api.tissue_results",
+    "TissueComparison": "api.tissue_results",
     "apply": "api.apply",
+    "characterize": "api.tissue",
     "convert": "api.files",
     "info": "api.files",
     "read": "api.files",
+    "region_statistics": "api.speckle",
+    "speckle": "api.speckle",
     "write": "api.files",
 }
 __all__ = ["__version__", *_HOMES]

@@ -62,10 +62,12 @@ def test_no_surround_and_a_known_field_of_view(rng):
     assert (find_cone(replace(image, field_of_view=known)) == known).all()
 
 
-@pytest.mark.parametrize("name", ["echo3d/TTE.mhd", "resect/Case24-US-before.nii.gz"])
-def test_real_volumes_keep_their_own_outline(data, name):
+@pytest.mark.parametrize(("name", "padding"), [("echo3d/TTE.mhd", 1), ("resect/Case24-US-before.nii.gz", 0)])
+def test_real_volumes_keep_their_own_outline(data, name, padding):
     voxels = sitk.GetArrayFromImage(sitk.ReadImage(data / name))
-    assert (find_cone(Image.from_array(voxels)) != (voxels > 0)).sum() < 0.005 * (voxels > 0).sum()
+    assert (find_cone(Image.from_array(voxels)) != (voxels > padding)).sum() < 0.005 * (
+        voxels > padding
+    ).sum()
 
 
 def test_morphology_agrees_with_scipy(rng):

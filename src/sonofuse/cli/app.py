@@ -14,6 +14,8 @@ from sonofuse.core.version import __version__
 
 # The command `name` is the function `name` in the module `cli/name.py`, imported only when it is run.
 _COMMANDS = {
+    "tissue": "Map the probability of tissue in an ultrasound image.",
+    "speckle": "Map Nakagami and homodyned K parameters.",
     "apply": "Carry an image, labels, points or a mesh between echo and scan.",
     "info": "Show an image's size, spacing, orientation and frames.",
     "convert": "Write an image in another format.",

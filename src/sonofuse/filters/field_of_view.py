@@ -62,10 +62,15 @@ def _differs_from_surround(volume: np.ndarray) -> np.ndarray:
         np.nan_to_num(sample[margins] if margins.any() else sample), return_counts=True
     )
     blank = values[counts.argmax()] if counts.max() > 0.25 * counts.sum() else values[0]
-    if volume.dtype.kind != "f":
-        return volume != blank
-    dust = 1e-5 * (values[-1] - values[0])  # what interpolation leaves around a cone
-    return (volume > blank + dust) | (volume < blank - dust)
+    span = float(np.nanmax(sample, initial=blank)) - float(values[0])
+    # Some scanners pad the cone with the next grey level. Where that fills the cone, it is the cone's black.
+    brighter = sample[sample > blank]
+    faintest = brighter.min() if brighter.size else blank
+    padded = faintest - blank < 0.005 * span and 0.01 < np.mean(brighter == faintest) < 0.1
+    dust = 1e-5 * span if volume.dtype.kind == "f" else 0  # what interpolation leaves around a cone
+    signal = volume > (faintest if padded else blank + dust)
+    signal |= volume < blank - dust
+    return signal
 
 
 def _block_means(mask: np.ndarray, factors: np.ndarray) -> np.ndarray:

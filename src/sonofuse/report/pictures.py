@@ -1,0 +1,80 @@
+"""Slices as small RGB arrays, and those as text for a page."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+import numpy as np
+
+from sonofuse.core.grid import Grid
+
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Okabe and Ito's, for all eyes
+HEAT = ("#000004", "#57106e", "#bc3754", "#f98e09", "#fcffa4")
+_MOST_PIXELS = 640
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One slice of a grid's arrays."""
+
+    axis: int
+    index: int
+    aspect: float
+    """Its width over its height in space."""
+
+    def cut(self, volume: np.ndarray) -> np.ndarray:
+        pixels = np.moveaxis(volume, self.axis, 0)[self.index]
+        return pixels[tuple(slice(None, None, 1 + n // (2 * _MOST_PIXELS)) for n in pixels.shape)]
+
+    @property
+    def name(self) -> str:
+        return f"{'zyx'[self.axis]} = {self.index}"
+
+
+def central_planes(grid: Grid, mask: np.ndarray) -> list[Plane]:
+    """The planes through the middle of a mask, but none that is a mere sliver. A 2D image has one."""
+    strides = [1 + n // 32 for n in mask.shape]
+    voxels = np.argwhere(mask[tuple(slice(None, None, s) for s in strides)]) * strides
+    centre = voxels.mean(0) if len(voxels) else np.array(mask.shape) // 2
+    lengths, planes = (np.array(grid.size) * grid.step)[::-1], []
+    for axis in range(1 if grid.ndim == 2 else 3):
+        height, width = np.delete(lengths, axis)
+        planes.append(Plane(axis, int(centre[axis]), width / height))
+    return [plane for plane in planes if 0.125 < plane.aspect < 8] or planes[:1]
+
+
+def grey(pixels: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """An image in grey, and black wherever it is not `shown`: burned-in text must not reach a page."""
+    low, high = np.quantile(pixels[shown], (0, 0.998)) if shown.any() else (0, 1)
+    return ramp((pixels.astype(np.float32) - low) / ((high - low) or 1), shown, ("#000000", "#ffffff"))
+
+
+def ramp(shares: np.ndarray, shown: np.ndarray, colours: tuple[str, ...] = HEAT) -> np.ndarray:
+    """Values from 0 to 1 in evenly spaced colours, and black wherever they are not `shown`."""
+    stops = np.array([rgb(colour) for colour in colours])
+    table = np.transpose([np.interp(np.arange(256), np.linspace(0, 255, len(stops)), c) for c in stops.T])
+    return (
+        table.astype(np.uint8)[(255 * np.clip(np.where(shown, shares, 0), 0, 1)).astype(int)]
+        * shown[..., None]
+    )
+
+
+def tint(picture: np.ndarray, colour: str, opacity: np.ndarray) -> np.ndarray:
+    return (picture + opacity[..., None] * (rgb(colour) - picture)).astype(np.uint8)
+
+
+def rgb(colour: str) -> np.ndarray:
+    return np.array(list(bytes.fromhex(colour[1:])), np.float32)
+
+
+def data_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
+    """A uint8 picture, grey or RGB, as the `src` of an <img>. JPEG is some five times smaller on speckle."""
+    from PIL import Image
+
+    buffer, image = io.BytesIO(), Image.fromarray(picture)
+    image.thumbnail((_MOST_PIXELS, _MOST_PIXELS))
+    kind, settings = (
+        ("png", {"compress_level": 1}) if lossless else ("jpeg", {"quality": 90, "subsampling": 0})
+    )
+    image.save(buffer, kind, **settings)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,143 @@
+"""From frames to fitted mixtures, and from a mixture to a frame's maps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.image import Image
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.tissue import spatial
+from sonofuse.tissue.context import Context, find_context
+from sonofuse.tissue.levels import Levels
+from sonofuse.tissue.lookup import look_up, plain_voxels
+from sonofuse.tissue.mixture import Mixture, softmax
+from sonofuse.tissue.samples import Samples
+
+_FITTED_FRAMES = 5
+_FEWEST_VOXELS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    probability: np.ndarray
+    labels: np.ndarray
+    confidence: np.ndarray | None
+
+
+class Scene:
+    """One frame within a mask. It keeps what several fits and maps of that frame share."""
+
+    def __init__(self, frame: Image, mask: np.ndarray | None) -> None:
+        self.frame, self._mask = frame, mask
+        self._contexts: dict[int | Levels, Context] = {}
+
+    @cached_property
+    def cone(self) -> np.ndarray:
+        return find_cone(self.frame)
+
+    @cached_property
+    def region(self) -> np.ndarray:
+        return self.cone if self._mask is None else self.cone & self._mask
+
+    @cached_property
+    def voxels(self) -> np.ndarray:
+        """The frame, with 0 wherever it is masked or holds no measurement."""
+        volume = plain_voxels(self.frame.volume)
+        for known in self._mask, self.frame.field_of_view:
+            volume = volume if known is None else np.where(known, volume, volume.dtype.type(0))
+        return volume
+
+    @cached_property
+    def has_echo(self) -> bool:
+        values = self.voxels[self.region]
+        return len(values) >= _FEWEST_VOXELS and values.max() > max(values.min(), 0)
+
+    def context(self, classes: int | Levels) -> Context:
+        if classes not in self._contexts:
+            whole = self.frame.field_of_view is None  # colour Doppler is no part of the cone's outline
+            outline = self.cone if whole else find_cone(replace(self.frame, field_of_view=None))
+            context = find_context(self.voxels, self.frame.grid, outline, self.region, classes)
+            self._contexts[classes] = self._contexts[context.levels] = context
+        return self._contexts[classes]
+
+    def maps(self, mixture: Mixture, mapped: int, paper: bool) -> Maps:
+        """`mapped` counts from 0. A mixture that was fitted without context is applied without it."""
+        if paper:
+            return Maps(*look_up(self.voxels, lambda values: mixture.predict_proba(values).T, mapped), None)
+        if not self.has_echo:
+            shape = self.voxels.shape
+            return Maps(np.zeros(shape, np.float32), np.zeros(shape, np.uint8), np.zeros(shape, np.float32))
+        if mixture.levels is not None:
+            return Maps(
+                *spatial.classify(self.voxels, self.region, self.context(mixture.levels), mixture, mapped)
+            )
+        priors = np.log(mixture.weights)[:, None]
+        # Inside the cone a zero is the darkest value, not a missing one.
+        voxels = np.maximum(self.voxels, np.float32(1e-20)) * self.region
+        probability, labels = look_up(voxels, lambda x: softmax(mixture.ordered_evidence(x) + priors), mapped)
+        return Maps(probability, labels, self.region.astype(np.float32))
+
+
+class Recording:
+    """An image or sequence within a mask. Only its first frame stays in memory."""
+
+    def __init__(
+        self, image: Image, mask: np.ndarray | None, threshold: float | None, subsample: int
+    ) -> None:
+        self.image, self._mask, self._threshold, self._subsample = image, mask, threshold, subsample
+        self._first = Scene(image.frame(0), mask)
+        self._tallies: dict[int | Levels, tuple[Samples, np.ndarray, Levels]] = {}
+
+    def scene(self, index: int) -> Scene:
+        return Scene(self.image.frame(index), self._mask) if index else self._first
+
+    @cached_property
+    def plain_samples(self) -> Samples:
+        """The paper's rule: every k-th voxel in raster order, then those at or above the threshold."""
+        parts = [scene.voxels.ravel()[:: self._subsample] for scene in self._spread_scenes()]
+        values = np.concatenate([part[(part > 0) & (part >= (self._threshold or 0))] for part in parts])
+        if not len(values) or values.min() == values.max():
+            raise self._nothing_to_fit()
+        return Samples.of(values)
+
+    def samples_in_context(self, classes: int | Levels) -> tuple[Samples, np.ndarray, Levels]:
+        """Values after gain by their surroundings, the priors that those give, and the classes' levels."""
+        if classes not in self._tallies:
+            scenes = (scene for scene in self._spread_scenes() if scene.has_echo)
+            if (first := next(scenes, None)) is None:
+                raise self._nothing_to_fit()
+            context = first.context(classes)
+            scale = spatial.Scale.of(first.voxels, first.region, context)
+            counts = self._tally(chain([first], scenes), context.levels, scale)
+            if np.count_nonzero(counts.any(1)) < 2:
+                raise self._nothing_to_fit()
+            self._tallies[classes] = (*spatial.tallied_samples(counts, context.levels, scale), context.levels)
+        return self._tallies[classes]
+
+    def _tally(self, scenes: Iterable[Scene], levels: Levels, scale: spatial.Scale) -> np.ndarray:
+        counts = []
+        for scene in scenes:
+            fitted = (
+                scene.region if self._threshold is None else scene.region & (scene.voxels >= self._threshold)
+            )
+            counts.append(spatial.tally(scene.voxels, fitted, self._subsample, scene.context(levels), scale))
+        return np.sum(counts, axis=0)
+
+    def _spread_scenes(self) -> Iterator[Scene]:
+        count = min(self.image.frames, _FITTED_FRAMES)
+        return (self.scene(i * self.image.frames // count) for i in range(count))
+
+    def _nothing_to_fit(self) -> InputError:
+        limits = {
+            "widen the mask": self._mask is not None,
+            f"lower the threshold from {self._threshold}": self._threshold is not None,
+            f"lower subsample from {self._subsample}": self._subsample > 1,
+        }
+        remedy = ", or ".join(["Check the image", *(text for text, used in limits.items() if used)])
+        return InputError(f"{self.image.name} leaves too few distinct positive values to fit. {remedy}.")
