@@ -59,13 +59,14 @@ def along_axes(matrices: list[np.ndarray], field: np.ndarray) -> np.ndarray:
 def displacements(coefficients: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """The spline's value at continuous knot indices."""
     out = np.zeros((len(indices), 3))
-    in_chunks(_gather, len(indices), np.array(coefficients, float), indices, out, chunks=4)
+    coefficients = np.require(coefficients, float, "CW")
+    in_chunks(_gather, len(indices), coefficients, indices, out, chunks=1 + len(indices) // 20_000)
     return out
 
 
 def spread(vectors: np.ndarray, indices: np.ndarray, knots: Grid) -> np.ndarray:
     """The transpose of `displacements`: turns a gradient at points into a gradient at the knots."""
-    return sum(in_chunks(_scatter, len(indices), vectors, indices, knots.shape, chunks=4), np.zeros(1))
+    return _scatter(vectors, indices, knots.shape)
 
 
 @inline
@@ -105,12 +106,10 @@ def _gather(start: int, stop: int, coefficients: np.ndarray, indices: np.ndarray
 
 
 @kernel
-def _scatter(
-    start: int, stop: int, vectors: np.ndarray, indices: np.ndarray, shape: tuple[int, int, int]
-) -> np.ndarray:
+def _scatter(vectors: np.ndarray, indices: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
     nz, ny, nx = shape
     flat = np.zeros(nz * ny * nx * 3)
-    for row in range(start, stop):
+    for row in range(len(indices)):
         if not _surrounded(indices, row, shape):
             continue
         (x, wx), (y, wy), (z, wz) = _basis(indices[row, 0]), _basis(indices[row, 1]), _basis(indices[row, 2])

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -54,13 +55,18 @@ class Grid:
         """The spacing, or one pixel where it is unknown."""
         return np.array(self.spacing or (1.0, 1.0, 1.0))
 
-    @property
+    @cached_property
     def affine(self) -> np.ndarray:
         """The 4×4 matrix from a voxel index to a point."""
         affine = np.eye(4)
         affine[:3, :3] = self.direction * self.step
         affine[:3, 3] = self.origin
         return affine
+
+    @cached_property
+    def to_index(self) -> np.ndarray:
+        """The 4×4 matrix from a point to a voxel index."""
+        return np.linalg.inv(self.affine)
 
     @property
     def centre(self) -> np.ndarray:
@@ -74,7 +80,7 @@ class Grid:
         return np.asarray(indices, float) @ self.affine[:3, :3].T + self.origin
 
     def to_indices(self, points: ArrayLike) -> np.ndarray:
-        return (np.asarray(points, float) - self.origin) @ np.linalg.inv(self.affine[:3, :3]).T
+        return (np.asarray(points, float) - self.origin) @ self.to_index[:3, :3].T
 
     def points(self, mask: np.ndarray | None = None) -> np.ndarray:
         """The centres of the voxels in a mask, or of all voxels, in raster order."""

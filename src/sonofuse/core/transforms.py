@@ -27,7 +27,7 @@ class Affine:
         """Apply a 3×3 matrix about a point, then a shift."""
         matrix = np.eye(4)
         matrix[:3, :3] = linear
-        matrix[:3, 3] = np.add(about, shift) - matrix[:3, :3] @ about
+        matrix[:3, 3] = np.add(about, shift) - matrix[:3, :3] @ np.asarray(about, float)
         return cls(matrix)
 
     @property

@@ -111,7 +111,7 @@ class Contrast:
 
     def look(self, centres: np.ndarray, frames: np.ndarray, out: np.ndarray) -> np.ndarray:
         """A network's inputs from each of some frames, whose columns are the axes times the size."""
-        to_index = np.linalg.inv(self.grid.affine[:3, :3])
+        to_index = self.grid.to_index[:3, :3]
         matrices = np.concatenate([to_index @ frames, self.grid.to_indices(centres)[..., None] + 0.5], axis=2)
         _probe(self.volume, matrices.astype(np.float32), _probes(self.grid.ndim), out)
         return out

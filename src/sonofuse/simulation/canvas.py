@@ -34,6 +34,7 @@ class Tissue(IntEnum):
     LV_LEAFLET = auto()
     RV = auto()
     RV_MUSCLE = auto()
+    RV_MESH = auto()
     LA = auto()
     RA = auto()
     AORTA = auto()
@@ -59,7 +60,7 @@ def table(values: dict[Tissue | tuple[Tissue, ...], float], default: float = 0.0
 # As clinicians draw them, cavities include their papillary muscles and trabeculae.
 LABELS = table(
     {
-        (Tissue.RV, Tissue.RV_MUSCLE): RV,
+        (Tissue.RV, Tissue.RV_MUSCLE, Tissue.RV_MESH): RV,
         Tissue.MYOCARDIUM: MYOCARDIUM,
         (Tissue.LV, Tissue.LV_MUSCLE, Tissue.LV_MESH, Tissue.LV_LEAFLET): LV,
         (Tissue.LA, Tissue.RA, Tissue.AORTA, Tissue.PULMONARY): OTHER_BLOOD,

@@ -114,8 +114,8 @@ def _echo_power(
         around + u(0, 10) * flaws,
     )
     decibels[list(blood)] = -u(13, 32)
-    trabeculae = [Tissue.LV_MUSCLE, Tissue.RV_MUSCLE, Tissue.LV_MESH]
-    decibels[trabeculae] = u(-9, 1) - np.array([0, 0, 5]) if u() < 0.5 else decibels[Tissue.LV]
+    trabeculae = [Tissue.LV_MUSCLE, Tissue.RV_MUSCLE, Tissue.LV_MESH, Tissue.RV_MESH]
+    decibels[trabeculae] = u(-9, 1) - np.array([0, 0, 8, 10]) if u() < 0.5 else decibels[Tissue.LV]
     decibels[Tissue.LUNG] -= u(0, 22) * flaws
     power = (10 ** (decibels / 10))[tissues]
 

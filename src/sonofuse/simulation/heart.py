@@ -54,7 +54,7 @@ class Heart:
         left = _Cup.left(self, rng)
         right = _Cup.right(self, rng)
         atria, vessels = self._atria(rng), self._vessels(rng)
-        thin, fat = rng.uniform(1.5, 4.5), rng.uniform(0, 5) * (rng.uniform() < 0.7)
+        thin, fat = rng.uniform(1.2, 4), rng.uniform(0, 5) * (rng.uniform() < 0.7)
         sac = rng.uniform(1, 2.5) if rng.uniform() < 0.92 else rng.uniform(3, 12)  # an effusion
         for tissue, margin in (Tissue.PERICARDIUM, fat + sac), (Tissue.HEART_FAT, fat), (Tissue.THIN_WALL, 0):
             left.paint(canvas, tissue, self.wall + margin / 2, apex=rng.uniform(3, 6) + margin)
@@ -68,17 +68,19 @@ class Heart:
                 self._grooves(canvas, rng)
         for tissue, centre, radii in atria:
             canvas.ellipsoid(tissue, centre, radii, between=(rng.uniform(0, 3), np.inf))
-        for lobe in right:
-            lobe.paint(canvas, Tissue.RV)
+        coarse = rng.uniform()
+        for tissue, mesh in (Tissue.RV_MESH, 0), (Tissue.RV, coarse):
+            for lobe in right:
+                lobe.paint(canvas, tissue, -2.5 * mesh, apex=-30 * mesh)
         for tissue, path, radius in vessels[::-1]:
             canvas.tube(Tissue.THIN_WALL, path, radius + 2.5, over=(Tissue.LA, Tissue.RA))
-            canvas.tube(tissue, path, radius, over=set(Tissue) - {Tissue.RV})
+            canvas.tube(tissue, path, radius, over=set(Tissue) - {Tissue.RV, Tissue.RV_MESH})
         septal = self.wall * rng.uniform(-0.05, 0.3), self.wall * rng.normal(0, 0.08)
         left.paint(canvas, Tissue.MYOCARDIUM, self.wall, apex=rng.uniform(0.4, 1) * self.wall, shift=septal)
         # Trabeculae too fine to resolve line the cavity, most thickly on the free wall and at the apex.
-        mesh = rng.uniform(0.2, 1) ** 2 * 0.13 * self.radius
+        mesh = rng.uniform(0.15, 1) ** 1.5 * 0.14 * self.radius
         left.paint(canvas, Tissue.LV_MESH)
-        left.paint(canvas, Tissue.LV, -mesh, apex=-rng.uniform(1, 3) * mesh, shift=(0.6 * mesh, 0))
+        left.paint(canvas, Tissue.LV, -mesh, apex=-rng.uniform(1, 4) * mesh, shift=(0.6 * mesh, 0))
         self._open_base(canvas, rng, vessels[0])
         self._muscles(canvas, rng, left, right)
 
@@ -158,16 +160,18 @@ class Heart:
                 turn = angle + rng.normal(0, 0.2)
                 root, tip = (
                     left.point(turn, rng.uniform(0.6, 0.8), 0.9),
-                    left.point(turn, rng.uniform(0.25, 0.45), 0.62),
+                    left.point(turn, rng.uniform(0.25, 0.45), rng.uniform(0.6, 0.85)),
                 )
-                canvas.rod(Tissue.LV_MUSCLE, root, tip, rng.uniform(2, 6), over=(Tissue.LV, Tissue.LV_MESH))
-        strands = [(left, Tissue.LV_MUSCLE, (Tissue.LV, Tissue.LV_MESH), np.pi, rng.integers(0, 130))]
-        strands += [(lobe, Tissue.RV_MUSCLE, (Tissue.RV,), 0, rng.integers(0, 35)) for lobe in right]
+                canvas.rod(Tissue.LV_MUSCLE, root, tip, rng.uniform(2, 7), over=(Tissue.LV, Tissue.LV_MESH))
+        strands = [(left, Tissue.LV_MUSCLE, (Tissue.LV, Tissue.LV_MESH), np.pi, rng.integers(0, 170))]
+        strands += [
+            (lobe, Tissue.RV_MUSCLE, (Tissue.RV, Tissue.RV_MESH), 0, rng.integers(0, 45)) for lobe in right
+        ]
         for cup, tissue, blood, side, count in strands:
             for _ in range(count):
                 angle, depth = rng.normal(side, 1.2), rng.uniform(0.05, 0.95) ** 0.6
                 start = cup.point(angle, depth, 1 - abs(rng.normal(0, 0.22 * depth)))
-                canvas.rod(tissue, start, start + rng.normal(0, (3, 3, 11)), rng.uniform(1, 2.7), over=blood)
+                canvas.rod(tissue, start, start + rng.normal(0, (3, 3, 11)), rng.uniform(1, 3), over=blood)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,14 +198,18 @@ class _Cup:
     def right(cls, heart: Heart, rng: np.random.Generator) -> list[_Cup]:
         """The body that wraps the septum, the acute margin below it and the outflow tract above."""
         outer, width = heart.outer, heart.rv_width
-        length = max(heart.length, 72 if width > 40 else 0) * rng.uniform(0.75, 1.0)
+        length = max(heart.length, 72 if width > 40 else 0) * rng.uniform(0.8, 1.05)
         span = max(outer, 0.8 * width) * rng.uniform(0.85, 1.15)
         lobes = [
             ((0.75 * outer + 0.15 * width, 0.05 * span), (0.25 * outer + 0.7 * width, span), 1.0),
-            ((outer + 0.4 * width, -0.4 * span), (rng.uniform(0.5, 0.85) * width, 0.55 * span), 0.85),
+            (
+                (outer + 0.4 * width, -rng.uniform(0.3, 0.65) * span),
+                (rng.uniform(0.5, 0.85) * width, 0.55 * span),
+                0.95,
+            ),
             ((0.75 * outer + 0.1 * width, 0.75 * span), (0.2 * outer + 0.4 * width, 0.55 * span), 0.7),
         ]
-        top, bluntness, lean = rng.uniform(-7, 2), rng.uniform(1.2, 2.4), rng.uniform(0.2, 0.5)
+        top, bluntness, lean = rng.uniform(-7, 2), rng.uniform(1.3, 3.2), rng.uniform(0.1, 0.45)
         return [
             cls(
                 np.array([*(centre + rng.normal(0, 1.5, 2)), top]),

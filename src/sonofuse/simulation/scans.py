@@ -7,7 +7,7 @@ from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, random_rotation, rotation
 from sonofuse.filters.smooth import gaussian
 from sonofuse.simulation.body import Acquisition, Body
-from sonofuse.simulation.canvas import LEFT_BLOOD, RIGHT_BLOOD, Tissue, table
+from sonofuse.simulation.canvas import LABELS, LEFT_BLOOD, LV, RIGHT_BLOOD, RV, Tissue, table
 from sonofuse.simulation.fields import smooth_noise
 
 _MUSCLES = (Tissue.MYOCARDIUM, Tissue.THIN_WALL, Tissue.LV_MUSCLE, Tissue.RV_MUSCLE)
@@ -37,6 +37,7 @@ def scan_ct(body: Body, rng: np.random.Generator, spacing: float = 1.2) -> Acqui
             Tissue.GUT_CONTENT: u(0, 60) if u() < 0.8 else u(100, 600),
             _MUSCLES: muscle,
             Tissue.LV_MESH: muscle + u(0.3, 0.9) * (left - muscle),
+            Tissue.RV_MESH: muscle + u(0.3, 0.9) * (right - muscle),
             _LEAFLETS: u(0.5, 1) * left,
             LEFT_BLOOD: left,
             RIGHT_BLOOD: right,
@@ -66,14 +67,25 @@ def scan_mr(body: Body, rng: np.random.Generator, spacing: float = 1.5) -> Acqui
         origin = np.array([*(grid.origin[:2] + shift), height - thickness / 3])
         slabs.append(Grid((*grid.size[:2], layers), (spacing, spacing, thickness / 3), origin))
     tissues = np.concatenate([body.tissues_on(slab, placement) for slab in slabs or [grid]])
+    along = placement.linear.T @ body.pose.axes[:, 2] / body.pose.size
+    z, y, x = (grid.origin[a] + grid.step[a] * np.arange(grid.size[a], dtype=np.float32) for a in (2, 1, 0))
+    depth = 0.3 - (along[2] * z[:, None, None] + along[1] * y[:, None] + along[0] * x)
+    stagnation = np.clip(rng.uniform(0, 0.55) * depth + rng.normal(0, 0.06, (len(z), 1, 1)), -0.2, 0.65)
+    stagnation = stagnation.astype(np.float32).repeat(layers, axis=0)
     layered = Grid(tissues.shape[::-1], (spacing, spacing, grid.step[2] / layers))
-    signal = _mr_signal(tissues, layered, rng).reshape(-1, layers, *grid.shape[1:]).mean(axis=1)
-    signal = gaussian(signal, np.array([0, 1, 1]) * rng.uniform(0.7, 1.5) / spacing)
+    signal = _mr_signal(tissues, layered, stagnation, rng).reshape(-1, layers, *grid.shape[1:]).mean(axis=1)
+    signal = gaussian(signal, np.array([0, 1, 1]) * rng.uniform(0.5, 1.3) / spacing)
     signal *= np.exp(_coil_gain(grid, rng) + rng.normal(0, 0.04, (len(signal), 1, 1))).astype(np.float32)
     noise = rng.uniform(0.005, 0.04) * rng.standard_normal((2, *grid.shape), np.float32)
     voxels = 300 * np.hypot(signal + noise[0], noise[1]) ** rng.uniform(0.8, 1.25)
     image = Image(voxels.astype(np.int16), grid, modality="mr")
-    return Acquisition.of(body, image, tissues[layers // 2 :: layers], placement, placement)
+    # Clinicians outline a cavity wherever part of the slice's thickness shows it.
+    drawn = tissues[layers // 2 :: layers]
+    for layer in range(layers):
+        for cavity, walls in (LV, (Tissue.MYOCARDIUM,)), (RV, (Tissue.THIN_WALL,)):
+            shown = (LABELS[tissues[layer::layers]] == cavity) & np.isin(drawn, walls)
+            drawn = np.where(shown, tissues[layer::layers], drawn)
+    return Acquisition.of(body, image, drawn, placement, placement)
 
 
 def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[Grid, Affine]:
@@ -83,7 +95,7 @@ def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[G
     pitch = u(5, 10.5) if u() < 0.45 else 10.0
     if u() < 0.8:
         axes = pose.axes @ rotation(rng.normal(0, 0.08, 3) * (1, 1, 0)) @ rotation((0, 0, u(0, 2 * np.pi)))
-        top = base - pitch * u(0.2, 1.3) if u() < 0.7 else base + u(-5, 30)
+        top = base - pitch * u(0.1, 1.1) if u() < 0.7 else base + u(-5, 30)
         bottom = apex + u(-14, 8)
     else:
         axes, top, bottom = random_rotation(rng), u(0.8, 1.5) * pose.size, -u(0.8, 1.5) * pose.size
@@ -93,9 +105,12 @@ def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[G
     return Grid((width, width, count), (spacing, spacing, pitch), origin), Affine.of(axes, pose.centre)
 
 
-def _mr_signal(tissues: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+def _mr_signal(
+    tissues: np.ndarray, grid: Grid, stagnation: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """`stagnation` is the share of its contrast with muscle that blood loses: most where it is slow, at the apex."""
     u = rng.uniform
-    muscle, fat = u(0.14, 0.5), u(0.45, 1.5)
+    muscle, fat = u(0.14, 0.5), u(0.45, 1.7)
     levels = table(
         {
             Tissue.AIR: 0,
@@ -111,8 +126,9 @@ def _mr_signal(tissues: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.
             Tissue.GUT: muscle * u(0.7, 1.4),
             Tissue.GUT_CONTENT: u(0.2, 1.8),
             _MUSCLES: muscle,
-            (Tissue.LV_MUSCLE, Tissue.RV_MUSCLE): muscle + u(0, 0.25),
-            Tissue.LV_MESH: muscle + u(0.1, 0.55) * (1 - muscle),
+            (Tissue.LV_MUSCLE, Tissue.RV_MUSCLE): muscle + u(-0.03, 0.17),
+            Tissue.LV_MESH: muscle + u(0.0, 0.5) * (1 - muscle),
+            Tissue.RV_MESH: muscle + u(0.15, 0.7) * (1 - muscle),
             _LEAFLETS: u(0.6, 1),
             LEFT_BLOOD: 1,
             RIGHT_BLOOD: u(0.7, 1.12),
@@ -123,8 +139,12 @@ def _mr_signal(tissues: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.
         {(Tissue.INNER_FAT, Tissue.GUT_CONTENT, Tissue.BONE, Tissue.LUNG, Tissue.MUSCLE): u(0.1, 0.45)},
         u(0.02, 0.1),
     )
-    rough[[Tissue.LV_MESH, Tissue.LV, Tissue.RV]] = u(0.1, 0.35), u(0.02, 0.13), u(0.03, 0.17)
+    rough[[Tissue.LV_MESH, Tissue.RV_MESH, Tissue.LV, Tissue.RV]] = u(
+        (0.1, 0.1, 0.02, 0.03), (0.35, 0.35, 0.13, 0.17)
+    )
     signal = levels[tissues] * np.exp(rough[tissues] * smooth_noise(grid, u(4, 12), rng))
+    cavities = np.isin(LABELS, (LV, RV)).astype(np.float32)
+    signal -= cavities[tissues] * stagnation * (signal - muscle)
     # Fat and water cancel where they share a voxel, which outlines every organ in black.
     fatty = gaussian(table({_FATS: 1})[tissues], np.array([0, 1, 1]) * 1.1 / grid.step[0])
     return signal * (1 - u(0, 0.9) * 4 * fatty * (1 - fatty))
