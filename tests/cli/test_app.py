@@ -25,7 +25,7 @@ def run(capsys, tmp_path, monkeypatch):
 def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "sonofuse", "--help"]
     ended = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
-    assert "convert" in ended.stdout and "cyclopts" in ended.stderr and "numpy" not in ended.stderr
+    assert "convert" in ended.stdout and "cyclopts" in ended.stderr and " numpy" not in ended.stderr
 
 
 def test_info_and_convert(run):
@@ -48,7 +48,7 @@ def test_info_and_convert(run):
         ("info a.png --bogus", "--bogus"),
         ("convert a.png ./a.png", "is an input"),
         ("convert a.png a.png/b.nii", "cannot be written"),
-        ("convert a.png b.stl", "not a name for an image"),
+        ("convert a.png b.stl", "Error: ./b.stl is not a name for an image"),
         ("apply . a.png --to there --out b.nii", "there"),
         ("bogus", "bogus"),
     ],

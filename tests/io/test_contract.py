@@ -72,7 +72,6 @@ def test_gives_voxels_and_geometry(sample, capfd):
 def test_refuses_a_cut_file(sample, kept):
     path, data, _, _ = sample
     content = data.read_bytes()
-    data = data.rename(data.with_suffix(".dcm")) if path.is_dir() else data  # or nothing says what it was
     data.write_bytes(content[: int(kept * len(content))])
     with pytest.raises(sf.InputError, match="scan é"):
         sf.read(path)

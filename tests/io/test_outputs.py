@@ -79,6 +79,12 @@ def test_inputs_are_never_replaced(tmp_path):
     assert contents(tmp_path / "out") == {"labels": "1"}
 
 
+def test_a_result_inside_an_input_folder_can_be_made_again(tmp_path):
+    for text in "12":
+        publish(tmp_path / "out", {"a": text}, [tmp_path])
+    assert contents(tmp_path) == {"out/a": "2"}
+
+
 def test_a_forged_list_cannot_delete_outside_the_folder(tmp_path):
     publish(tmp_path / "out", {"a": "1"})
     (tmp_path / "mine").write_text("mine")

@@ -61,6 +61,8 @@ def test_real_files(data):
         ("a.fcsv", "# CoordinateSystem = IJK\n1,1,2,3\n", "LPS or RAS"),
         ("a.mrk.json", markups([1, 2, float("nan")]), "coordinate"),
         ("a.mrk.json", '{"markups": []}', "no placed points"),
+        ("a.csv", "label,x,y,z\n-,mm,mm,mm\na,1,2,3\nTotal,1,2,3\n", "line 4.*summary"),
+        ("a.mrk.json", markups([1, 2, 3]).replace("undefined", "set"), "positionStatus"),
         ("a.csv", "x,y\n1,2\n", "lacks a column"),
         ("a.csv", "echo_x,echo_y,echo_z,scan_x,scan_y,scan_z\n1,2,3,4,5,6\n", "holds pairs"),
     ],

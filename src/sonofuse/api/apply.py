@@ -14,6 +14,7 @@ from sonofuse.core.image import Image
 from sonofuse.core.points import PointSet
 from sonofuse.core.transforms import Transform
 from sonofuse.filters.resample import resample
+from sonofuse.io.formats import PICTURES
 from sonofuse.io.images import Choice, Spacing, map_frames, read_image, read_labels
 from sonofuse.io.meshes import is_mesh, moved, read_mesh
 from sonofuse.io.outputs import check_output, staged_file
@@ -120,6 +121,8 @@ def carry(
     image = read_image(thing, series=series, phase=phase, spacing=spacing)
     if labels is None:
         labels = (is_path and has_suffix(thing, ".seg.nrrd")) or looks_like_labels(image.volume)
+    if labels and is_path and has_suffix(thing, *PICTURES):  # its colours are labels, not Doppler
+        image = read_image(read_labels(thing), spacing=spacing)
     source = image.grid if image.grid.spacing or image.grid.size != home.size else home
     if source.spacing is None:
         raise InputError(f"{image.name} has no spacing, and is not the size of the {origin}. Give --spacing.")

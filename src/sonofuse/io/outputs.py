@@ -87,6 +87,9 @@ def _scratch(near: Path) -> Iterator[tuple[Path, Path]]:
     try:
         (scratch / "new").mkdir(parents=True)
         yield scratch / "new", scratch / "old"
+    except InputError as error:  # name files by where the user expects them
+        error.args = (str(error).replace(str(scratch / "new"), str(near)),)
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -120,8 +123,8 @@ def _spare_inputs(targets: list[Path], inputs: Iterable[object]) -> None:
     present = {_identity(target): target for target in targets if target.exists()}
     for source in inputs:
         if present and isinstance(source, str | os.PathLike) and (path := Path(source).expanduser()).exists():
-            for held in [path, *(path.iterdir() if path.is_dir() else ())]:
-                if held.exists() and _identity(held) in present:
+            for held in [path, *(filter(Path.is_file, path.iterdir()) if path.is_dir() else ())]:
+                if _identity(held) in present:
                     raise InputError(
                         f"{present[_identity(held)]} is an input, and the output would replace it. "
                         "Choose another output."

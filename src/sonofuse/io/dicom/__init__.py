@@ -26,9 +26,12 @@ def is_dicom(path: Path) -> bool:
         head = file.read(132)
     if head.startswith(b"KRETZFILE"):
         return True
-    # Old files have no preamble, and start with an element of group 2 or 8.
-    bare = head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0" and not path.suffix[1:].isalpha()
-    return head[128:] == b"DICM" or bare or has_suffix(path, ".dcm", ".ima", ".dicom")
+    if head[128:] == b"DICM" or has_suffix(path, ".dcm", ".ima", ".dicom"):
+        return True
+    # Old files have no preamble, and start with an element of group 2 or 8. A cut one may end inside it.
+    bare = head[:2] in (b"\x02\0", b"\x08\0") and head[3:4] == b"\0"
+    cut = len(head) < 132 and not any(head[:128]) and any(map(str.isdigit, path.name))
+    return (bare or cut) and not path.suffix[1:].isalpha()
 
 
 def open_file(path: Path) -> Stored:

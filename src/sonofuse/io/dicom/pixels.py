@@ -156,7 +156,13 @@ class Pixels:
             return get_frame(file, index, number_of_frames=self.planes)
 
     def _decode(self, data: bytes) -> np.ndarray:
-        if not self.is_compressed and self.samples == 1:
+        syntax, planar = self._syntax, self._planar
+        if syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
+            from sonofuse.io.dicom.lossless_jpeg import decode
+
+            data = decode(data, (*self.size[::-1], self.samples)).astype(f"<u{self._bits // 8}").tobytes()
+            syntax, planar = uid.ExplicitVRLittleEndian, False
+        if not syntax.is_encapsulated and self.samples == 1:
             order, sign = "<" if self._syntax.is_little_endian else ">", "i" if self._signed else "u"
             kind = f"{order}{sign}{self._bits // 8}"
             plane, spare = np.frombuffer(data, kind).reshape(self.size[::-1]), self._bits - self._stored
@@ -172,13 +178,13 @@ class Pixels:
             "bits_stored": self._stored,
             "pixel_representation": int(self._signed),
             "photometric_interpretation": self._photometric,
-            "planar_configuration": int(self._planar),
+            "planar_configuration": int(planar),
             "pixel_keyword": "PixelData",
             "pixel_vr": "OB",
             "decoding_plugin": "pillow" if self._syntax in _PILLOW else "",
         }
-        source = encapsulate([data]) if self.is_compressed else data + bytes(len(data) % 2)
-        return get_decoder(self._syntax).as_array(source, **options)[0]
+        source = encapsulate([data]) if syntax.is_encapsulated else data + bytes(len(data) % 2)
+        return get_decoder(syntax).as_array(source, **options)[0]
 
 
 def _can_decode(syntax: uid.UID) -> bool:
