@@ -32,7 +32,7 @@ def frame_by_frame(
 
 
 def write_together(images: Mapping[str, Image], folder: Path) -> None:
-    """Write a file for each image. A sequence passes through scratch files, so each frame is computed once."""
+    """A file for each image. Sequences pass through scratch files, so each frame is computed once."""
     with ExitStack() as stack:
         frames = next(iter(images.values())).frames
         if frames > 1:

@@ -39,7 +39,7 @@ class Speckle:
     """Maps on the image's grid, all 0 outside the field of view."""
 
     nakagami_m: Image
-    """Below 1 for few or clustered scatterers, 1 for fully developed speckle, above 1 with a coherent part."""
+    """1 for fully developed speckle, less for few or clustered scatterers, more with a coherent part."""
     nakagami_omega: Image
     """The mean of the squared envelope."""
     hk_alpha: Image

@@ -70,7 +70,7 @@ class Tissue:
     def save(
         self, folder: FilePath, *, report: bool = True, posteriors: bool = False, case: str | None = None
     ) -> None:
-        """Write the maps, the mixture and the record; with `posteriors`, every class's. `case` heads the report."""
+        """Write the maps and the mixture; with `posteriors`, every class's map. `case` heads the report."""
         with staged_folder(folder, self._source.inputs if self._source else ()) as staged:
             self.write_into(staged, report=report, posteriors=posteriors, case=case)
 

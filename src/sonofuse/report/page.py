@@ -1,7 +1,8 @@
 """Pages that work offline: one file, with its styles and pictures inside it.
 
-A page is a template in `templates/` that extends `base.html`. Every value is escaped, and the base forbids the
-browser to fetch anything. A page that needs a script names a template file as `script`, and only that may run.
+A page is a template in `templates/` that extends `base.html`. Every value is escaped, and the base forbids
+the browser to fetch anything. A page that needs a script names a template file as `script`, and only that
+may run.
 """
 
 import base64

@@ -21,7 +21,7 @@ _STEP = {2: 0.007, 3: 0.014}
 _NEIGHBOURHOOD = {2: 0.02, 3: 0.012}  # a volume has more voxels within the same reach
 _FITTED_VOXELS = 20_000
 NO_ECHO_BEYOND = 0.4
-"""The confidence where a voxel looks like blood, but nothing further along its beam shows that sound passed."""
+"""The confidence of what looks like blood, if nothing further along its beam shows that sound passed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Context:
 def find_context(
     volume: np.ndarray, grid: Grid, cone: np.ndarray, region: np.ndarray, classes: int | Levels
 ) -> Context:
-    """The context within `region`, a part of the cone. With a number of classes, their levels are fitted too."""
+    """The context in `region`, a part of the cone. Given a number of classes, it fits their levels too."""
     size = (np.count_nonzero(cone) * grid.step[: grid.ndim].prod()) ** (1 / grid.ndim)
     fill, coarse = shrink(region, grid, _STEP[grid.ndim] * size)
     total, _ = shrink(volume * region, grid, _STEP[grid.ndim] * size)

@@ -65,7 +65,9 @@ class Polynomials:
         cube = np.zeros((_DEGREE + 1,) * 3)
         cube[*self._orders], cube[0, 0, 0] = coefficients, -self._mean @ coefficients
         logs = np.einsum("kji,zk,yj,xi->zyx", cube, *self._powers, optimize=True)
-        return np.exp(np.clip(logs.astype(np.float32, order="C"), -2, 2))
+        # A polynomial overshoots in the corners, where too low a gain would turn noise into tissue.
+        lowest = max(np.quantile(logs.flat[self.voxels], 0.04), -2)
+        return np.exp(np.clip(logs, lowest, 2).astype(np.float32, order="C"))
 
     def _terms(self, at: np.ndarray) -> np.ndarray:
         z, y, x = (self._powers[axis][:, self._orders[axis]][at[axis]] for axis in range(3))

@@ -40,5 +40,5 @@ class Levels:
         return cls(tuple(centres.tolist()), spread)
 
     def log_priors(self, levels: np.ndarray) -> np.ndarray:
-        """What a level says of each class, as (classes, levels). With one spread, brighter favours brighter."""
+        """Each class's evidence, as (classes, levels). With one spread, brighter favours brighter."""
         return -0.5 * _CAUTION * ((levels - np.array(self.centres)[:, None]) / self.spread) ** 2

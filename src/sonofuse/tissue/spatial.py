@@ -49,13 +49,13 @@ class Scale:
 def tally(
     volume: np.ndarray, fitted: np.ndarray, subsample: int, context: Context, scale: Scale
 ) -> np.ndarray:
-    """Count every `subsample`-th voxel, if `fitted`, by side, level and value after gain. Tallies of several frames add up.
+    """Count every `subsample`-th voxel, if `fitted`, by side, level and value after gain.
 
-    The last row of levels holds each bin's sum of values.
+    Tallies of several frames add up. The last row of levels holds each bin's sum of values.
     """
     pieces = in_chunks(
-        _tally, volume.shape[0] * volume.shape[1], plain_voxels(volume), plain_voxels(fitted.view(np.uint8)), subsample,
-        _fields(context, context.confidence * context.core), context.factors,
+        _tally, volume.shape[0] * volume.shape[1], plain_voxels(volume), plain_voxels(fitted.view(np.uint8)),
+        subsample, _fields(context, context.confidence * context.core), context.factors,
         (LEVEL_BINS - 1) / scale.top_level, 1 / scale.top_value, scale.floor, scale.ceiling, chunks=4,
     )  # fmt: skip
     return np.sum(pieces, axis=0)

@@ -16,8 +16,9 @@ _BRIGHT_SHARE = 0.65  # where the boundary lies between the darkest and the brig
 _FAR, _NEAR, _FADE = 1.03, 0.85, 0.6  # it is lower near the probe, where the same reach spans less anatomy
 _LIMITS = {2: (-0.25, 1.5), 3: (0.25, 0.5)}  # on a scale with blood at 0 and tissue at 1
 _BLACK = 0.4  # of tissue's level: what is darker is never tissue, whatever lies beside it
-_WIDER_CONTEXT = {2: 0.5, 3: 0.0}
-_UNEVEN = (1.4, 2.0)  # blood's spread over that of speckle alone: from no shift to the whole
+_EVEN_TISSUE = 0.93  # of the brightest in reach: bright tissue with nothing brighter beside it stays tissue
+_WIDER_CONTEXT = {2: 0.7, 3: 0.0}
+_UNEVEN = (1.45, 1.9)  # the classes' spread over that of speckle alone: from no shift to the whole
 
 
 def boundary_shift(
@@ -25,7 +26,7 @@ def boundary_shift(
 ) -> np.ndarray:
     """How far the boundary lies above the midpoint of the two `levels`, at each voxel of the beams' mask.
 
-    `noise` is the relative spread that speckle alone gives a level. Where it explains the spread of blood,
+    `noise` is the relative spread that speckle alone gives a level. Where it explains their spread,
     the smooth gain was enough, and nothing moves.
     """
     valid = beams.along(inside) > 0.5
@@ -41,17 +42,25 @@ def boundary_shift(
         return smooth(sign * _running_max(np.where(valid, sign * streaks, -np.inf), radii), 1)
 
     streaks = smooth(fan * gain, (2, 0, 0))
-    between = _BRIGHT_SHARE * extreme(1, _BRIGHT_REACH) + (1 - _BRIGHT_SHARE) * extreme(-1, _DARK_REACH)
+    brightest, darkest = extreme(1, _BRIGHT_REACH) / gain, extreme(-1, _DARK_REACH) / gain
     depth = np.linspace(0, 1, len(fan))[:, None, None]
-    boundary = between / gain * (_FAR + (_NEAR - _FAR) * np.exp(-depth / _FADE))
+    boundary = (darkest + _BRIGHT_SHARE * (brightest - darkest)) * (
+        _FAR + (_NEAR - _FAR) * np.exp(-depth / _FADE)
+    )
+    boundary = np.minimum(boundary, np.maximum(middle, _EVEN_TISSUE * brightest))
     lowest, highest = blood + (tissue - blood) * np.array(_LIMITS[beams.grid.ndim])
     boundary = np.minimum(np.maximum(boundary, max(lowest, _BLACK * tissue)), highest)
     boundary += _WIDER_CONTEXT[beams.grid.ndim] * (fan - smooth(fan * gain, 3) / gain)
 
-    dark = fan[valid & (fan < middle)]
-    low, median, high = np.quantile(dark, (0.25, 0.5, 0.75)) if dark.size else (0, 0, 0)
-    share = np.interp((high - low) / 1.35 / (median * noise + 1e-3 * tissue), _UNEVEN, (0, 1))
+    share = np.interp(_unevenness(fan[valid], middle) / (noise + 1e-3), _UNEVEN, (0, 1))
     return share * beams.back(smooth(boundary - middle, 0.7))
+
+
+def _unevenness(levels: np.ndarray, middle: float) -> float:
+    """The relative spread of levels about their own class, from quartiles so that edges do not count."""
+    sides = [side for side in (levels[levels < middle], levels[levels >= middle]) if side.size]
+    errors = [abs(side - np.median(side)) / (np.median(side) + 1e-3 * middle) for side in sides]
+    return np.median(np.concatenate(errors)) / 0.675 if sides else 0.0
 
 
 def _running_max(values: np.ndarray, radii: np.ndarray) -> np.ndarray:
