@@ -1,0 +1,69 @@
+"""The pairs with a known answer, and the starts from which every method is run on them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+import sonofuse as sf
+from sonofuse.core.transforms import Affine
+from sonofuse.evaluation.starts import near_start, with_pose
+from sonofuse.io.points import read_point_pairs
+from sonofuse.simulation.pairs import Pair
+
+DATA = Path(os.environ.get("SONOFUSE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+WORK = Path(__file__).parent / "work"
+
+GROUPS = {
+    "plain": tuple(f"mr{subject}" for subject in range(101, 107)),
+    "strained": ("mr107", "mr108"),
+    "dropout": ("mr109", "mr110"),
+    "ct": ("ct1", "ct2"),
+    "resect": ("T1", "FLAIR"),
+}
+"""In all but `resect` the scan is real and the echo is simulated from it."""
+CARDIAC = GROUPS["plain"] + GROUPS["strained"] + GROUPS["dropout"] + GROUPS["ct"]
+
+
+def modality(name: str) -> str:
+    return "ct" if name in GROUPS["ct"] else "mr"
+
+
+def load_pair(name: str) -> Pair:
+    """A pair of `GROUPS`, as its files pose it."""
+    if name in GROUPS["resect"]:
+        echo, scan, points = (
+            DATA / "resect" / f"Case24-{part}"
+            for part in ("US-before.nii.gz", f"{name}.nii.gz", "MRI-beforeUS.tag")
+        )
+    else:
+        echo, points = DATA / "pairs" / name / "echo.nii.gz", DATA / "pairs" / name / "points.csv"
+        scan = DATA / ("ct/ct.nii.gz" if modality(name) == "ct" else f"acdc/test/patient{name[2:]}_ED.nii.gz")
+    echo_points, scan_points = read_point_pairs(points)
+    return Pair(sf.read(echo), sf.read(scan), echo_points.positions, scan_points.positions)
+
+
+def posed(pair: Pair, pose: Affine) -> Pair:
+    """The pair with the echo's header, and its points, moved."""
+    return Pair(with_pose(pair.echo, pose), pair.scan, pose(pair.echo_points), pair.scan_points)
+
+
+def cropped_unevenly(pair: Pair, rng: np.random.Generator) -> Pair:
+    """Up to 15% cut from each side of the scan, so that a box shared with the echo gives nothing away."""
+    box = tuple(
+        slice(int(n * rng.uniform(0, 0.15)), int(n * rng.uniform(0.85, 1))) for n in pair.scan.grid.shape
+    )
+    scan = sf.Image(pair.scan.volume[box], pair.scan.grid.cropped(box))
+    return Pair(pair.echo, scan, pair.echo_points, pair.scan_points)
+
+
+def near_starts(name: str, count: int, seed: int = 0) -> list[Pair]:
+    """A heart starts 10 to 20° and 5 to 12 mm off; the brain 5 to 10° and 5 to 10 mm, with its MR cropped."""
+    pair, rng = load_pair(name), np.random.default_rng([seed, *name.encode()])
+    points = pair.echo_points, pair.scan_points
+    if name in GROUPS["resect"]:
+        return [
+            posed(cropped_unevenly(pair, rng), near_start(*points, rng, (5, 10), (5, 10)))
+            for _ in range(count)
+        ]
+    return [posed(pair, near_start(*points, rng)) for _ in range(count)]

@@ -1,0 +1,135 @@
+"""The two images at working resolution. Every length follows from the size of the echo's field of view."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.transforms import Affine
+from sonofuse.filters.field_of_view import dilate, erode, find_cone
+from sonofuse.filters.resample import resample, shrink
+from sonofuse.filters.smooth import gaussian
+
+FINE, MEDIUM, COARSE = range(3)
+_VOXELS = (48, 24, 16)  # at each level, along a cube as large as the echo's field of view
+_REACH, _LONGEST_REACH = 0.6, 35.0  # of the search: as a share of that cube's side, and in mm
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Brightness from 0 to 1, continued a little way beyond the voxels that were measured."""
+
+    volume: np.ndarray
+    known: np.ndarray
+    grid: Grid
+
+    def on(self, grid: Grid) -> View:
+        known = resample(self.known, self.grid, grid) > 0.5
+        return View(resample(self.volume, self.grid, grid, outside=None), known, grid)
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    echoes: tuple[View, ...]
+    """One for each level, with cubic voxels."""
+    scans: tuple[View, ...]
+    size: float
+    """The side of a cube as large as the echo's field of view, in mm."""
+
+    @classmethod
+    def of(cls, echo: Image, scan: Image, start: Affine, scan_is_echo: bool) -> Scene | None:
+        """None if the scan holds nothing within reach of the echo."""
+        cone = find_cone(echo)
+        if not cone.any():
+            return None
+        size = float((np.count_nonzero(cone) * echo.grid.step.prod()) ** (1 / 3))
+        steps = [size / count for count in _VOXELS]
+        box = _bounds(cone)
+        extent = echo.grid.cropped(box)
+        near = _around(scan.grid, start(extent.corners), 1.3 * reach(size))
+        if near is None:
+            return None
+        measured = find_cone(scan)[near] if scan_is_echo else _unpadded(scan, near)
+        if not measured.any():
+            return None
+        echoes = _pyramid(echo.volume[box], cone[box], extent, steps)
+        scans = _pyramid(scan.volume[near], measured, scan.grid.cropped(near), steps)
+        cubic = (view.on(extent.with_step(step)) for view, step in zip(echoes, steps, strict=True))
+        return cls(tuple(cubic), tuple(scans), size)
+
+    def scan_at(self, level: int, pose: Affine, margin: int) -> View:
+        """The scan on the echo's voxels and `margin` more, so that both are filtered along the same axes."""
+        grid = self.echoes[level].grid
+        wider = replace(
+            grid, size=tuple(n + 2 * margin for n in grid.size), origin=grid.to_points([-margin] * 3)
+        )
+        return self.scans[level].on(wider.moved(pose.matrix))
+
+    def gap(self, first: Affine, second: Affine) -> float:
+        """How far apart two poses put the echo's field of view, on average, in mm."""
+        coarse = self.echoes[COARSE]
+        points = coarse.grid.points(coarse.known)[::7]
+        return float(np.linalg.norm(first(points) - second(points), axis=1).mean())
+
+
+def reach(size: float) -> float:
+    """How far the search shifts an echo of this size along each axis, in mm."""
+    return min(_REACH * size, _LONGEST_REACH)
+
+
+def _bounds(mask: np.ndarray) -> tuple[slice, ...]:
+    plane = mask.any(axis=0)
+    filled = (np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
+    return tuple(slice(indices[0], indices[-1] + 1) for indices in filled)
+
+
+def _around(grid: Grid, points: np.ndarray, margin: float) -> tuple[slice, ...] | None:
+    """The box of voxels within `margin` mm of some points."""
+    indices = grid.to_indices(points)
+    low = np.maximum(indices.min(axis=0) - margin / grid.step, 0).astype(int)
+    high = np.minimum(indices.max(axis=0) + margin / grid.step + 1, grid.size).astype(int)
+    return tuple(map(slice, low[::-1], high[::-1])) if (high - low > 1).all() else None
+
+
+def _unpadded(scan: Image, box: tuple[slice, ...]) -> np.ndarray:
+    """What a CT or MR measured. Resampling pads it with its lowest value, whose rim is no anatomy."""
+    volume = scan.volume[box]
+    known = np.ones(volume.shape, bool) if scan.field_of_view is None else scan.field_of_view[box]
+    rows = volume[::4, ::4]
+    lowest, level = rows.min(), rows[..., 1:] == rows[..., :-1]
+    blank = rows[..., 1:] == lowest
+    drawn = (level & ~blank).sum() > 0.5 * (~blank).sum()  # in a phantom, a blank background is measured
+    if drawn or (level & blank).mean() < 0.002:
+        return known
+    return known & ~dilate(erode(volume == lowest), 2)
+
+
+def _pyramid(volume: np.ndarray, known: np.ndarray, grid: Grid, steps: list[float]) -> list[View]:
+    """Means of the measured voxels, blurred to suit each step, on grids no finer than they need be."""
+    total, _ = shrink(volume * known, grid, steps[0])
+    share, grid = shrink(known, grid, steps[0])
+    total = _levelled(total / np.maximum(share, 1e-6), share > 0.5 * share.max()) * share
+    views = []
+    for step in steps:
+        (sums, _), (shares, coarse) = shrink(total, grid, 0.7 * step), shrink(share, grid, 0.7 * step)
+        sigma = np.sqrt(np.maximum((0.7 * step / coarse.step[::-1]) ** 2 - 0.25, 0))
+        mean = gaussian(sums, sigma)
+        if shares.min() < 1:
+            wide = 1.5 * step / coarse.step[::-1]
+            beyond = gaussian(sums, wide) / np.maximum(gaussian(shares, wide), 1e-6)
+            mean = (mean + 0.01 * beyond) / (gaussian(shares, sigma) + 0.01)
+        views.append(View(mean, shares > 0.6, coarse))
+    return views
+
+
+def _levelled(volume: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Halfway between the values and their ranks, so that bone and air leave soft tissue some contrast."""
+    values = volume[known]
+    marks = np.quantile(values[:: 1 + len(values) // 20_000], np.linspace(0.002, 0.998, 17))
+    span = max(marks[-1] - marks[0], 1e-30)
+    return np.interp(volume, marks, (np.linspace(0, 1, 17) + (marks - marks[0]) / span) / 2).astype(
+        np.float32
+    )
