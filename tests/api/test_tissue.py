@@ -117,6 +117,17 @@ def test_the_maps_are_the_coarse_fields_interpolated(rng):
     assert abs(sf.characterize(image).confidence.volume - expected).max() < 1e-3
 
 
+def test_the_tally_counts_each_sampled_voxel_after_gain(rng):
+    scene = Scene(sf.Image.from_array(heart(rng).clip(0, 150).round()), None)
+    context = scene.context(2)
+    scale = spatial.Scale.of(scene.voxels, scene.cone, context)
+    counts = spatial.tally(scene.voxels, scene.cone, 3, context, scale)
+    sampled = context.core & (np.arange(CONE.size).reshape(CONE.shape) % 3 == 0)
+    values, gains = scene.voxels[sampled], context.gain[sampled]
+    assert counts[:, :-1].sum((1, 2)).tolist() == [0, (values < 150).sum(), (values == 150).sum()]
+    assert counts[1, -1].sum() == pytest.approx((values / gains)[values < 150].sum(), rel=1e-4)
+
+
 def test_the_apex_is_found_in_any_orientation(data):
     cone = sf.read(data / "echo3d" / "TTE.mhd").volume[::2, ::2, ::2] > 1
     apex, known = find_apex(cone.transpose(1, 2, 0)[..., ::-1], sf.Grid((104, 104, 112)))

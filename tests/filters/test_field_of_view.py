@@ -8,7 +8,7 @@ from PIL import ImageDraw
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from sonofuse import Image
+from sonofuse import Image, read
 from sonofuse.filters.field_of_view import _label, dilate, erode, find_cone
 
 
@@ -68,6 +68,29 @@ def test_real_volumes_keep_their_own_outline(data, name, padding):
     assert (find_cone(Image.from_array(voxels)) != (voxels > padding)).sum() < 0.005 * (
         voxels > padding
     ).sum()
+
+
+def test_a_surround_of_several_blacks(rng):
+    pixels, cone, *_ = sector(rng)
+    found = find_cone(Image.from_array(np.where(cone, pixels, rng.integers(0, 4, cone.shape, np.uint8))))[0]
+    assert (found != cone).sum() < 0.01 * cone.sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "share"),
+    [
+        ("examples_ybr_color", np.s_[:130, 290:], 0.27),
+        ("OBXXXX1A", np.s_[:, :80], 0.35),
+        ("JPGLosslessP14SV1_1s_1f_8b", np.s_[:150], 0.27),
+    ],
+)
+def test_real_screens_lose_their_text(data, name, text, share):
+    clip = read(data / "formats" / "dicom" / f"{name}.dcm")
+    for frame in map(clip.frame, range(clip.frames)):
+        found = find_cone(frame)[0]
+        assert frame.array[text].max() > 100
+        assert not found[text].any()
+        assert found.mean() > share
 
 
 def test_morphology_agrees_with_scipy(rng):

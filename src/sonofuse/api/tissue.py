@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -79,12 +78,13 @@ def characterize(
     options: dict[str, Any] = (_PAPER if paper else _USUAL) | {
         k: v for k, v in given.items() if v is not None
     }
-    if not (isinstance(options["subsample"], Integral) and options["subsample"] >= 1):
+    if subsample is not None and not (isinstance(subsample, int | np.integer) and subsample >= 1):
         raise InputError(f"subsample is {subsample}. Give a whole number, 1 or more.")
     if mixture is None:
         classes = int(classes) if isinstance(classes, str) and classes.strip().isdecimal() else classes
         stopping = {name: options[name] for name in ("max_iterations", "tolerance")}
-        makers = [partial(Mixture, name, **stopping) for name in (FAMILIES if family == "all" else [family])]
+        names = FAMILIES if str(family).lower() == "all" else [family]
+        makers: list[Callable[[int | str], Mixture]] = [partial(Mixture, name, **stopping) for name in names]
         makers[0](classes)  # refuses bad options before any file is read
     progress("Reading", 0)
     echo = read_image(image, series=series, phase=phase, spacing=spacing)

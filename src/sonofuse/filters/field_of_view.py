@@ -13,6 +13,7 @@ from sonofuse.core.parallel import kernel
 
 _BLOCKS = {2: 128, 3: 48}  # along each axis
 _TEXT = {2: 2, 3: 1}  # strokes up to this radius, in blocks, are not echo
+_NEARLY_BLACK = 0.02  # of the range of grey levels
 _DEEP = 0.09  # a blank bay deeper than this share of the cone is a cavity or shadow, not the cone's own shape
 
 
@@ -55,30 +56,31 @@ def erode(mask: np.ndarray, radius: int = 1) -> np.ndarray:
 
 def _differs_from_surround(volume: np.ndarray) -> np.ndarray:
     """The surround has the value that fills the image's margins, or else the lowest one."""
-    sample = volume[tuple(slice(None, None, max(1, n // 40)) for n in volume.shape)]
+    sample = np.nan_to_num(volume[tuple(slice(None, None, max(1, n // 40)) for n in volume.shape)])
     margins = np.ones(sample.shape, bool)
-    margins[tuple(slice(n // 8, n - n // 8) for n in sample.shape)] = False
-    values, counts = np.unique(
-        np.nan_to_num(sample[margins] if margins.any() else sample), return_counts=True
-    )
-    blank = values[counts.argmax()] if counts.max() > 0.25 * counts.sum() else values[0]
-    span = float(np.nanmax(sample, initial=blank)) - float(values[0])
-    # Some scanners pad the cone with the next grey level. Where that fills the cone, it is the cone's black.
-    brighter = sample[sample > blank]
-    faintest = brighter.min() if brighter.size else blank
-    padded = faintest - blank < 0.005 * span and 0.01 < np.mean(brighter == faintest) < 0.1
+    margins[tuple(slice(n // 12, n - n // 12) for n in sample.shape)] = False
+    values, counts = np.unique(sample[margins] if margins.any() else sample, return_counts=True)
+    span = float(sample.max()) - float(sample.min())
     dust = 1e-5 * span if volume.dtype.kind == "f" else 0  # what interpolation leaves around a cone
-    signal = volume > (faintest if padded else blank + dust)
-    signal |= volume < blank - dust
-    return signal
+    black = values <= float(sample.min()) + _NEARLY_BLACK * span
+    if not black[counts.argmax()] and counts.max() > 0.25 * counts.sum():
+        grey = values[counts.argmax()]
+        return (volume > grey + dust) | (volume < grey - dust)
+    # A screen capture may have several blacks.
+    blank = values[black & (counts > 0.15 * counts.sum())].max(initial=sample.min())
+    # Some scanners pad the cone with the next grey level. Where that fills the cone, it is the cone's black.
+    if (brighter := sample[sample > blank]).size and float(brighter.min()) - float(blank) < 0.005 * span:
+        blank = brighter.min() if 0.01 < np.mean(brighter == brighter.min()) < 0.1 else blank
+    return volume > blank + dust
 
 
 def _block_means(mask: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Blocks cut short by the border count as what they hold."""
-    total, sizes = mask.view(np.uint8), np.ones((1, 1, 1))
+    total: np.ndarray = mask.view(np.uint8)
+    sizes = np.ones((1, 1, 1))
     for axis, factor in enumerate(factors):
         lines = np.moveaxis(total, axis, 0)
-        sums = lines[::factor].astype(np.uint8 if axis == 0 and factor < 256 else np.uint32)
+        sums: np.ndarray = lines[::factor].astype(np.uint8 if axis == 0 and factor < 256 else np.uint32)
         for offset in range(1, factor):
             sums[: len(lines[offset::factor])] += lines[offset::factor]
         lengths = np.minimum(factor, len(lines) - factor * np.arange(len(sums)))

@@ -30,7 +30,7 @@ def speckle_page(
     plane = central_planes(grid, maps["nakagami_m"] > 0)[0]
     pictures = {
         f"{title}: {low:.3g} to {high:.3g}": data_uri(
-            ramp((values.data - low) / ((high - low) or 1), ~values.mask)
+            ramp((values.data - low) / ((high - low) or 1), ~np.ma.getmaskarray(values))
         )
         for title, values, low, high in _panels(maps, plane)
     }

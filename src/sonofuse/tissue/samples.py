@@ -29,9 +29,9 @@ class Samples:
         scale = 2.0 ** -np.ceil(np.log2((high - low) or 1))
         if values.dtype != np.float32:
             values = values.astype(float, copy=False)
-        weights = np.ones(0) if weights is None else np.require(weights, float, "CW").ravel()
+        weights = np.ones(0) if weights is None else np.require(weights, float, ("C", "W")).ravel()
         pieces = in_chunks(
-            _bin, len(values), np.require(values, requirements="CW"), weights, low, scale,
+            _bin, len(values), np.require(values, requirements=("C", "W")), weights, low, scale,
             chunks=1 + (len(values) > 1e6),
         )  # fmt: skip
         counts, sums = sum(pieces[1:], pieces[0]).T
@@ -109,7 +109,8 @@ def _bin(
     first = np.float32(2.0**-24).view(np.int32) >> _DROPPED_BITS
     bins = np.zeros(((np.float32(1).view(np.int32) >> _DROPPED_BITS) - first + 2, 2))
     for i in range(start, stop):
-        key = max((np.float32((values[i] - low) * scale).view(np.int32) >> _DROPPED_BITS) - first, 0)
+        bits = np.float32((values[i] - low) * scale).view(np.int32)
+        key = max(int((bits >> _DROPPED_BITS) - first), 0)
         weight = weights[i] if len(weights) else 1.0
         bins[key, 0] += weight
         bins[key, 1] += weight * values[i]
