@@ -6,8 +6,9 @@ from itertools import product
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.parallel import kernel
 from sonofuse.filters.field_of_view import dilate, erode
-from sonofuse.filters.resample import sample, shrink
+from sonofuse.filters.resample import sample, shrink, trilinear, within
 from sonofuse.filters.smooth import gaussian
 
 _CLEAR_SECTOR = {2: 0.4, 3: 0.6}  # the share of the outline that an apex must explain
@@ -24,8 +25,8 @@ class Beams:
     """False for a volume whose outline does not tell where the probe is."""
     mask: np.ndarray
     """The cone and a voxel around it, from which its rim is interpolated."""
-    points: np.ndarray
-    """Where each cell of the fan lies in space."""
+    places: np.ndarray
+    """Where each cell of the fan lies in the grid, as rows of x, y and z indices."""
     cells: np.ndarray
     """Where each voxel of the mask lies in the fan."""
 
@@ -43,15 +44,18 @@ class Beams:
         frame = np.array([across, np.cross(axis, across), axis])
 
         to_frame = (frame @ grid.affine[:3, 2::-1]).astype(np.float32)
-        u, v, w = to_frame @ indices + (frame @ (grid.origin - apex)).astype(np.float32)[:, None]
+        offset = (frame @ (grid.origin - apex)).astype(np.float32)
+        u, v, w = np.einsum("ij,jn->in", to_frame, indices) + offset[:, None]
         polar = np.array([np.arctan2(u, w), np.arctan2(v, np.hypot(u, w)), np.sqrt(u * u + v * v + w * w)])
         counts = np.array(_COUNTS[grid.ndim][::-1])
         low, high = np.quantile(polar[:, :: 1 + len(u) // 5000], (0.001, 0.999), axis=1)
         steps = np.maximum((high - low) / np.maximum(counts - 1, 1), 1e-9)
-        cells = np.clip((polar - low[:, None]) / steps[:, None], 0, counts[:, None] - 1).T
-        azimuth, elevation, depth = (low + Grid(tuple(counts)).points() * steps).T
+        cells = (polar - low[:, None].astype(np.float32)) / steps[:, None].astype(np.float32)
+        azimuth, elevation, depth = (low + np.indices(_COUNTS[grid.ndim]).reshape(3, -1)[::-1].T * steps).T
         rays = np.cos(elevation) * np.sin(azimuth), np.sin(elevation), np.cos(elevation) * np.cos(azimuth)
-        return cls(grid, known, mask, apex + (depth * rays).T @ frame, cells)
+        to_grid = np.linalg.solve(grid.affine[:3, :3], frame.T)
+        places = np.einsum("ij,jn->in", to_grid, depth * rays) + grid.to_indices(apex)[:, None]
+        return cls(grid, known, mask, places.astype(np.float32, order="C"), cells)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,11 +63,22 @@ class Beams:
 
     def along(self, volume: np.ndarray) -> np.ndarray:
         """A volume of the grid, on the fan."""
-        return sample(volume, self.grid, self.points).reshape(self.shape)
+        return _interpolate(volume.astype(np.float32), self.places, False).reshape(self.shape)
 
     def back(self, fan: np.ndarray) -> np.ndarray:
         """An array of the fan, at the voxels of the mask."""
-        return sample(fan.astype(np.float32), Grid(self.shape[::-1]), self.cells)
+        return _interpolate(fan.astype(np.float32), self.cells, True)
+
+
+@kernel
+def _interpolate(volume: np.ndarray, indices: np.ndarray, extend: bool) -> np.ndarray:
+    """`sample` at indices that are already known. Outside, the border goes on if `extend`, or else is 0."""
+    out = np.zeros(indices.shape[1], np.float32)
+    for i in range(len(out)):
+        x, y, z = indices[0, i], indices[1, i], indices[2, i]
+        if extend or within(volume.shape, x, y, z):
+            out[i] = trilinear(volume, x, y, z)
+    return out
 
 
 def find_apex(cone: np.ndarray, grid: Grid) -> tuple[np.ndarray, bool]:

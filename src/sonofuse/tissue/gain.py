@@ -64,7 +64,8 @@ class Polynomials:
         """The exponential of a polynomial, on the whole grid."""
         cube = np.zeros((_DEGREE + 1,) * 3)
         cube[*self._orders], cube[0, 0, 0] = coefficients, -self._mean @ coefficients
-        logs = np.einsum("kji,zk,yj,xi->zyx", cube, *self._powers, optimize=True)
+        planes = np.einsum("kji,yj,xi->kyx", cube, *self._powers[1:])
+        logs = np.einsum("zk,kyx->zyx", self._powers[0].astype(np.float32), planes.astype(np.float32))
         # A polynomial overshoots in the corners, where too low a gain would turn noise into tissue.
         lowest = max(np.quantile(logs.flat[self.voxels], 0.04), -2)
         return np.exp(np.clip(logs, lowest, 2).astype(np.float32, order="C"))

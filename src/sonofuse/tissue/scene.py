@@ -121,13 +121,13 @@ class Recording:
         return self._tallies[classes]
 
     def _tally(self, scenes: Iterable[Scene], levels: Levels, scale: spatial.Scale) -> np.ndarray:
-        counts = []
+        counts = np.zeros((3, spatial.LEVEL_BINS + 1, spatial.VALUE_BINS))
         for scene in scenes:
             fitted = (
                 scene.region if self._threshold is None else scene.region & (scene.voxels >= self._threshold)
             )
-            counts.append(spatial.tally(scene.voxels, fitted, self._subsample, scene.context(levels), scale))
-        return np.sum(counts, axis=0)
+            counts += spatial.tally(scene.voxels, fitted, self._subsample, scene.context(levels), scale)
+        return counts
 
     def _spread_scenes(self) -> Iterator[Scene]:
         count = min(self.image.frames, _FITTED_FRAMES)
