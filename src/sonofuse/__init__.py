@@ -7,10 +7,12 @@ from sonofuse.core.version import __version__
 
 # Names load on first use, so that `sonofuse --help` does not pay for NumPy, Numba and ITK.
 _HOMES = {
+    "Fusion": "api.fusion_results",
     "Grid": "core.grid",
     "Image": "core.image",
     "InputError": "core.errors",
     "Mixture": "tissue.mixture",
+    "Model": "edges.model",
     "PointSet": "core.points",
     "Speckle": "api.speckle",
     "Tissue": "api.tissue_results",
@@ -18,10 +20,17 @@ _HOMES = {
     "apply": "api.apply",
     "characterize": "api.tissue",
     "convert": "api.files",
+    "demo": "api.demo",
+    "edge_map": "api.edges",
+    "find_landmarks": "api.edges",
     "info": "api.files",
+    "load_model": "api.edges",
     "read": "api.files",
     "region_statistics": "api.speckle",
     "speckle": "api.speckle",
+    "register": "api.fusion",
+    "simulate": "api.simulate",
+    "train": "api.train",
     "write": "api.files",
 }
 __all__ = ["__version__", *_HOMES]

@@ -14,9 +14,14 @@ from sonofuse.core.version import __version__
 
 # The command `name` is the function `name` in the module `cli/name.py`, imported only when it is run.
 _COMMANDS = {
+    "demo": "Run both jobs on a simulated pair.",
     "tissue": "Map the probability of tissue in an ultrasound image.",
     "speckle": "Map Nakagami and homodyned K parameters.",
+    "register": "Align an echo with a CT or MR.",
     "apply": "Carry an image, labels, points or a mesh between echo and scan.",
+    "edges": "Map the probability of the organ's boundaries.",
+    "train": "Train an edge model on labelled images.",
+    "simulate": "Simulate labelled images of hearts.",
     "info": "Show an image's size, spacing, orientation and frames.",
     "convert": "Write an image in another format.",
 }

@@ -13,8 +13,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from threadpoolctl import ThreadpoolController
 from numba.core import event
+from threadpoolctl import ThreadpoolController
 
 from sonofuse.core.progress import on_compile
 

@@ -74,6 +74,17 @@ def boundaries(labels: np.ndarray) -> np.ndarray:
     return out
 
 
+def dilate_core(regions: np.ndarray, grid: Grid, core: int, distance: float) -> np.ndarray:
+    """The regions with one of them grown by a distance, over whatever lies around it."""
+    if not distance:
+        return regions
+    from scipy.ndimage import distance_transform_edt
+
+    return np.where(
+        distance_transform_edt(regions != core, grid.step[::-1]) <= distance, np.uint8(core), regions
+    )
+
+
 def random_features(box: Box, context: int, rng: np.random.Generator) -> np.ndarray:
     """Candidate features: a channel at an offset, alone or less the same channel at another offset."""
     groups = [

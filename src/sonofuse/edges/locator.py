@@ -131,6 +131,14 @@ class Locator:
             guesses = self.advance(contrast, guesses, step)
         return _consensus(guesses)
 
+    def settle(self, contrast: Contrast, pose: Pose) -> Guesses:
+        """The pose near one that is roughly known, without a search."""
+        guesses = Guesses(pose.centre[None], pose.axes[None], np.array([pose.size]), np.zeros(1))
+        guesses = guesses.turned(rotation(np.outer((-0.3, 0, 0.3), (0, 0, contrast.grid.ndim == 3))))
+        for _ in range(3):
+            guesses = self._correct(contrast, guesses, len(self.networks) - 1)
+        return _consensus(guesses)
+
     def scatter(self, contrast: Contrast) -> Guesses:
         grid = contrast.grid
         lattices = [grid.with_step(0.4 * size) for size in self.sizes]

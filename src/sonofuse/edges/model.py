@@ -10,10 +10,11 @@ from sonofuse.core.grid import Grid
 from sonofuse.core.points import PointSet
 from sonofuse.edges.channels import Channels
 from sonofuse.edges.forest import Forest
-from sonofuse.edges.locator import Contrast, Guesses, Locator
+from sonofuse.edges.locator import Locator
 from sonofuse.edges.view import Box
 from sonofuse.edges.working import Working
 from sonofuse.filters.organ import Pose, Roles
+from sonofuse.io.reading import FilePath
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +51,6 @@ class Model:
     in_pixels: bool
     """Whether it was trained on images without a spacing."""
 
-    def locate(self, working: Working) -> Guesses:
-        return self.locator.search(Contrast.of(working, self.box.size))
-
     def predict(self, working: Working, pose: Pose) -> Prediction:
         grid = self.box.grid(pose)
         channels = Channels(self.box, len(self.labels), *working.on(grid))
@@ -65,6 +63,11 @@ class Model:
         return Prediction(
             grid, pose, channels.known, channels.grey, maps[-1], maps[:-1], self.roles, landmarks
         )
+
+    def save(self, path: FilePath) -> None:
+        from sonofuse.edges.model_file import write_model  # which imports this module
+
+        write_model(self, path)
 
     def __repr__(self) -> str:
         unit = "pixels" if self.in_pixels else "mm"

@@ -1,8 +1,9 @@
 """Training a model: the locator, then one forest after another."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +34,11 @@ class Effort:
     patches: int = 900
     """From each view."""
     min_leaf: int = 16
+
+    def scaled(self, factor: float) -> "Effort":
+        return replace(
+            self, locator_steps=math.ceil(self.locator_steps * factor), views=math.ceil(self.views * factor)
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.filters.field_of_view import find_cone
 from sonofuse.filters.resample import resample, shrink
-from sonofuse.filters.smooth import masked_gaussian
+from sonofuse.filters.smooth import gaussian, masked_gaussian
 
 _HOUNSFIELD_WINDOW = (-250.0, 850.0)  # from fat to contrast: air would otherwise take most of the scale
 
@@ -25,11 +25,16 @@ class Working:
     @classmethod
     def of(cls, image: Image, resolution: float) -> Working:
         voxels, grid = shrink(image.volume, image.grid, resolution)
-        known = shrink(find_cone(image), image.grid, resolution)[0] > 0.99
+        # The voxels of the rim are partly blank, and are left out too.
+        known = gaussian(find_cone(Image(voxels, grid)), 0.6 * resolution / grid.step[::-1]) > 0.9
+        if image.field_of_view is not None:
+            known &= shrink(image.field_of_view, image.grid, resolution)[0] > 0.99
         values = voxels[known][::7] if known.any() else voxels
-        low, high = np.percentile(values, (0.1, 99.9))
+        low, bright, high = np.percentile(values, (0.1, 98, 99.9))
         if low < -400 and high > 100:
             low, high = _HOUNSFIELD_WINDOW
+        elif bright > low:
+            high = min(high, 2 * bright - low)  # an artefact must not take the scale for itself
         voxels = np.clip((voxels - np.float32(low)) * np.float32(255 / max(high - low, 1e-12)), 0, 255)
         if not known.all():
             voxels = np.where(known, voxels, masked_gaussian(voxels, known, 1.2))

@@ -1,6 +1,7 @@
-"""Fitting a rigid motion by following the similarity's gradient."""
+"""Fitting a rigid motion, and a few freedoms beyond it, by following the similarity's gradient."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from sonofuse.registration.similarity import Level, Match
 
 LEAST_POINTS = 50
 """With less overlap than this there is nothing to fit."""
+_WALL_COST = 0.002  # in similarity, per mm² of wall offset
 
 
 class Stretch(NamedTuple):
@@ -22,68 +24,65 @@ class Stretch(NamedTuple):
     """In similarity, per squared logarithm of the factor."""
 
 
-class Spring(NamedTuple):
-    """A pull of a point of the echo towards a plane of the scan, which lets go when they are far apart."""
-
-    point: np.ndarray
-    target: np.ndarray
-    normal: np.ndarray
-    strength: float
-    """In similarity, for a gap of about `reach`."""
-    reach: float
-
-
 def refine_rigid(
-    level: Level,
-    start: Affine,
-    stretches: Sequence[Stretch] = (),
-    springs: Sequence[Spring] = (),
-    iterations: int = 25,
+    level: Level, start: Affine, stretches: Sequence[Stretch] = (), iterations: int = 25
 ) -> Affine:
     """The nearest best pose to `start`. The directions of the stretches must be at right angles."""
+    return refine_with_walls(level, start, stretches, iterations)[0]
+
+
+def refine_with_walls(
+    level: Level, start: Affine, stretches: Sequence[Stretch] = (), iterations: int = 25
+) -> tuple[Affine, Level]:
+    """As `refine_rigid`, and the level with its points moved along their normals, if it has any, to fit.
+
+    Two modalities place the same wall a little differently: echo blurs it into the cavity, and trabeculae
+    hide it. Left unexplained, that offset makes a tapering chamber slide along its axis.
+    """
     match = level.overlap(start)
     if len(match.points) < LEAST_POINTS:
-        return start
-    objective, transform = rigid_objective(match, start, stretches, springs)
+        return start, level
+    objective, transform = rigid_objective(match, start, stretches)
     voxel = float(level.scan.grid.step.min())
-    return transform(
-        quasi_newton(objective, np.zeros(6 + len(stretches)), 1.5 * voxel, 0.01 * voxel, iterations)
+    found = quasi_newton(objective, np.zeros(7 + len(stretches)), 1.5 * voxel, 0.015 * voxel, iterations)
+    return transform(found), level if level.normals is None else replace(
+        level, points=level.points + found[6] * level.normals
     )
 
 
 def rigid_objective(
-    match: Match, start: Affine, stretches: Sequence[Stretch] = (), springs: Sequence[Spring] = ()
+    match: Match, start: Affine, stretches: Sequence[Stretch] = ()
 ) -> tuple[Objective, Callable[[np.ndarray], Affine]]:
-    """The negated similarity and the transform, as functions of a shift, a turn and the stretches.
+    """The negated similarity and the transform, as functions of a shift, a turn, a wall offset and stretches.
 
     All are in mm of motion at the points' mean radius, so that they are equally sensitive.
     """
     placed = start(match.points)
     centre = placed.mean(axis=0)
-    arms = np.column_stack([placed - centre, np.ones(len(placed))])
+    normals = np.zeros_like(placed) if match.normals is None else match.normals @ start.linear.T
+    arms = np.column_stack([placed - centre, normals, np.ones(len(placed))])
     radius = np.sqrt((arms[:, :3] ** 2).mean() * 2)
     directions = np.array([stretch.directions for stretch in stretches]).reshape(-1, 3, 3)
-    costs = np.array([stretch.cost for stretch in stretches]) / radius**2
+    costs = np.array([0] * 6 + [_WALL_COST] + [stretch.cost / radius**2 for stretch in stretches])
 
     def linear(parameters: np.ndarray) -> np.ndarray:
-        growth = (np.expm1(parameters[6:] / radius)[:, None, None] * directions).sum(axis=0)
+        growth = (np.expm1(parameters[7:] / radius)[:, None, None] * directions).sum(axis=0)
         return rotation(parameters[3:6] / radius) @ (np.eye(3) + growth)
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        matrix = np.vstack([linear(parameters).T, centre + parameters[:3]])
+        shape, offset = linear(parameters).T, parameters[6]
+        matrix = np.vstack([shape, offset * shape, centre + parameters[:3]])
         score, moments = match.evaluate(
             lambda rows: (arms[rows] @ matrix, lambda forces: arms[rows].T @ forces)
         )
-        for point, target, normal, strength, reach in springs:
-            arm = np.append(start(point) - centre, 1)
-            gap = (arm @ matrix - target) @ normal / reach
-            score -= strength * np.log1p(gap**2)
-            moments -= np.outer(arm, normal) * (2 * strength * gap / (1 + gap**2) / reach)
-        turned = matrix[:3].T @ moments[:3]
+        by_shape = moments[:3] + offset * moments[3:6]
+        turned = shape.T @ by_shape
         torque = (turned - turned.T)[(1, 2, 0), (2, 0, 1)] @ _turn_rate(parameters[3:6] / radius)
-        tension = (directions * (moments[:3] @ matrix[:3].T)).sum(axis=(1, 2))
-        slope = np.concatenate([moments[3], torque / radius, tension / radius - 2 * costs * parameters[6:]])
-        return costs @ parameters[6:] ** 2 - score, -slope
+        tension = (directions * (by_shape @ shape.T)).sum(axis=(1, 2))
+        slope = np.concatenate(
+            [moments[6], torque / radius, [np.vdot(moments[3:6], shape)], tension / radius]
+        )
+        return costs @ parameters**2 - score, 2 * costs * parameters - slope
 
     return objective, lambda parameters: Affine.of(linear(parameters), parameters[:3], centre) @ start
 

@@ -34,9 +34,18 @@ class LocalCorrelation:
     weights: tuple[float, ...]
     floors: tuple[float, ...]
     """For each channel, the standard deviation below which a cell holds too little to count."""
+    power: float = 1.0
+    """Above 1, cells that match well count for more, and those with no true match for little."""
 
     def __call__(self, echo: np.ndarray, scan: np.ndarray, cells: np.ndarray) -> tuple[float, np.ndarray]:
-        return _correlate(echo, scan, cells, np.array(self.weights, float), np.array(self.floors, float) ** 2)
+        return _correlate(
+            echo,
+            scan,
+            cells,
+            np.array(self.weights, float),
+            np.array(self.floors, float) ** 2,
+            float(self.power),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +57,8 @@ class Level:
     cell_of: np.ndarray
     scan: Maps
     similarity: Similarity
+    normals: np.ndarray | None = None
+    """At each point, the direction across the nearest wall, where a method knows it."""
 
     @classmethod
     def of(cls, echo: Maps, band: np.ndarray, cell: float, scan: Maps, similarity: Similarity) -> Level:
@@ -65,11 +76,17 @@ class Level:
             similarity,
         )
 
+    def only(self, kept: np.ndarray) -> Level:
+        normals = None if self.normals is None else self.normals[kept]
+        return Level(
+            self.points[kept], self.values[kept], self.cell_of[kept], self.scan, self.similarity, normals
+        )
+
     def overlap(self, transform: Transform) -> Match:
         """The points that the scan covers. They stay fixed in a fit, which so gains nothing by losing any."""
-        kept = self.scan.covers(transform(self.points))
-        cells = np.append(np.flatnonzero(np.diff(self.cell_of[kept], prepend=-1)), kept.sum())
-        return Match(self.points[kept], self.values[kept], cells, self.scan, self.similarity)
+        kept = self.only(self.scan.covers(transform(self.points)))
+        cells = np.append(np.flatnonzero(np.diff(kept.cell_of, prepend=-1)), len(kept.points))
+        return Match(kept.points, kept.values, cells, self.scan, self.similarity, kept.normals)
 
 
 Motion = Callable[[slice], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
@@ -83,6 +100,7 @@ class Match:
     cells: np.ndarray
     scan: Maps
     similarity: Similarity
+    normals: np.ndarray | None = None
 
     def evaluate(self, motion: Motion) -> tuple[float, np.ndarray]:
         """The mean similarity after a motion, and its gradient. Needs at least one point."""
@@ -112,7 +130,12 @@ class Match:
 
 @kernel
 def _correlate(
-    echo: np.ndarray, scan: np.ndarray, cells: np.ndarray, weights: np.ndarray, floors: np.ndarray
+    echo: np.ndarray,
+    scan: np.ndarray,
+    cells: np.ndarray,
+    weights: np.ndarray,
+    floors: np.ndarray,
+    power: float,
 ) -> tuple[float, np.ndarray]:
     total, pulls = 0.0, np.zeros(scan.shape, np.float32)
     for cell in range(len(cells) - 1):
@@ -127,8 +150,11 @@ def _correlate(
                 e, s, ee, ss, es = e + a, s + b, ee + a * a, ss + b * b, es + a * b
             e, s = e / count, s / count
             echo_variance, scan_variance = ee / count - e * e + floors[c], ss / count - s * s + floors[c]
-            covariance, gain = es / count - e * s, weights[c] / np.sqrt(echo_variance * scan_variance)
-            total += count * gain * covariance
+            covariance, gain = es / count - e * s, 1 / np.sqrt(echo_variance * scan_variance)
+            agreement = max((1 + gain * covariance) / 2, 0.0)
+            emphasis = agreement ** (power - 1)
+            total += count * weights[c] * (emphasis * agreement - 0.5**power) / (1 - 0.5**power)
+            gain *= weights[c] * emphasis * power / 2 / (1 - 0.5**power)
             fit = covariance / scan_variance
             for row in range(first, last):
                 pulls[row, c] = gain * ((echo[row, c] - e) - fit * (scan[row, c] - s))

@@ -1,0 +1,208 @@
+"""Training an edge model on the user's labelled images."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.parallel import own_threads, thread_map
+from sonofuse.core.points import PointSet
+from sonofuse.core.progress import Progress, part, silent
+from sonofuse.edges.examples import Example, dilate_core
+from sonofuse.edges.forest import MAX_REGIONS
+from sonofuse.edges.model import Model
+from sonofuse.edges.model_file import write_model
+from sonofuse.edges.training import Effort, Task, train_model
+from sonofuse.edges.working import Working
+from sonofuse.filters.organ import LANDMARKS, Roles, organ_landmarks, organ_pose, organ_roles
+from sonofuse.io.images import Choice, Spacing, read_image, read_labels, require_contrast
+from sonofuse.io.outputs import check_output
+from sonofuse.io.points import read_points
+from sonofuse.io.reading import FilePath
+from sonofuse.io.tables import Row, read_table
+
+_VOXELS_ACROSS = {2: 72, 3: 32}  # an organ's size in working voxels, unless a resolution is given
+_FINEST = {2: 400, 3: 64}
+_MOST_LANDMARKS = 32
+
+
+class _Case(NamedTuple):
+    row: Row
+    labels: Image
+    """Cropped to what is labelled."""
+    landmarks: PointSet | None
+
+
+@own_threads
+def train(
+    manifest: FilePath,
+    *,
+    out: FilePath | None = None,
+    labels: Sequence[int] | str | None = None,
+    dilate: float = 0.0,
+    resolution: float | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    executor: Executor | None = None,
+    progress: Progress = silent,
+) -> Model:
+    """Train a structured forest on images of one organ, 2D or 3D (Oktay et al. 2015).
+
+    Parameters
+    ----------
+    manifest
+        A CSV with the columns `image`, `labels` and, optionally, `landmarks`: paths relative to it.
+    out
+        A file to save the model to.
+    labels
+        The labels whose boundaries are edges. By default, all.
+    dilate
+        Grow the innermost label by this many mm first. Cavities drawn on echo are smaller than on CT or MR.
+    resolution
+        The working resolution in mm, by default a 32nd of the organ's size (in 2D, a 72nd). Lower is slower.
+    effort
+        Scales the length of the training. Raising it helps only with many images.
+    executor
+        Grows the trees of each forest, in place of this process's threads.
+    """
+    rows = read_table(manifest, ("image", "labels"))
+    if not (0 <= dilate < 100 and 0.01 <= effort <= 20 and seed >= 0):
+        raise InputError("dilate must be from 0 to 100, effort from 0.01 to 20, and seed 0 or more.")
+    files = [
+        row.path(column) for row in rows for column in ("image", "labels", "landmarks") if row.get(column)
+    ]
+    if out is not None:
+        check_output(out, [manifest, *files], folder=False)
+
+    def image_of(row: Row) -> Image:
+        return read_image(row.path("image"), series=series, phase=phase, spacing=spacing)
+
+    progress("Reading", 0)
+    cases = thread_map(lambda row: _read_case(row, image_of, own_grid=spacing is not None), rows)
+    values, edged = _choose_labels(cases, labels, manifest)
+    names = _landmark_names(cases)
+    regions = [_renumbered(case.labels.volume, values) for case in cases]
+    roles = Counter(map(organ_roles, regions)).most_common(1)[0][0]
+    grids = [case.labels.grid for case in cases]
+    _require_alike(cases, regions, roles, values)
+    size = np.median(
+        [organ_pose(region, grid, roles).size for region, grid in zip(regions, grids, strict=True)]
+    )
+    step = float(size / _VOXELS_ACROSS[grids[0].ndim] if resolution is None else resolution)
+    if not size / _FINEST[grids[0].ndim] <= step <= size / 8:
+        raise InputError(
+            f"The resolution must be from {size / _FINEST[grids[0].ndim]:.2g} to {size / 8:.2g} for this organ."
+        )
+
+    def example(index: int) -> Example:
+        case, grid = cases[index], grids[index]
+        region = dilate_core(regions[index], grid, roles.core, dilate)
+        pose = organ_pose(region, grid, roles)
+        if given := case.landmarks:
+            landmarks = given.positions[[given.names.index(name) for name in names]]
+        else:
+            landmarks = organ_landmarks(region == roles.core, grid, pose)
+        return Example(Working.of(image_of(case.row), step), region, grid, pose, landmarks)
+
+    task = Task(values, edged, roles, names or LANDMARKS, step, mirror=not names)
+    examples = thread_map(example, np.random.default_rng(seed).permutation(len(cases)).tolist())
+    model = train_model(examples, task, Effort().scaled(effort), seed, executor, part(progress, 0.05, 1))
+    if out is not None:
+        write_model(model, out)
+    return model
+
+
+@contextmanager
+def _blaming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(row.table)):
+            raise
+        raise row.error(str(error)) from error
+
+
+def _read_case(row: Row, image_of: Callable[[Row], Image], own_grid: bool) -> _Case:
+    with _blaming(row):
+        image, labels = image_of(row), read_labels(row.path("labels"))
+        require_contrast(image)
+        if max(image.frames, labels.frames) > 1:
+            raise InputError(f"{image.name} or its labels are a sequence. Train on single frames.")
+        if labels.grid.size == image.grid.size and (own_grid or labels.grid.spacing is None):
+            labels = replace(labels, grid=image.grid)
+        volume = read_labels(labels, image.grid).volume
+        if not volume.any():
+            raise InputError(
+                f"{labels.name} labels nothing inside its image. Check that they belong together."
+            )
+        landmarks = read_points(path) if (path := row.optional_path("landmarks")) else None
+    if landmarks is not None:
+        numbers = tuple(str(number + 1) for number in range(len(landmarks)))
+        names = tuple(name.lower() for name in landmarks.names)
+        landmarks = replace(landmarks, names=names if len(set(names)) == len(landmarks) else numbers)
+    spans = [np.flatnonzero(volume.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    margins = 2 + np.array([len(span) for span in spans]) // 5
+    box = tuple(
+        slice(max(0, span[0] - margin), span[-1] + margin + 1)
+        for span, margin in zip(spans, margins, strict=True)
+    )
+    return _Case(row, Image(volume[box].copy(), image.grid.cropped(box)), landmarks)
+
+
+def _choose_labels(
+    cases: list[_Case], wanted: Sequence[int] | str | None, manifest: FilePath
+) -> tuple[tuple[int, ...], tuple[bool, ...]]:
+    """The labels to learn, and which of them make edges. Those that make none still give context, if few."""
+    present = sorted({int(value) for case in cases for value in np.unique(case.labels.volume)} - {0})
+    words = wanted.replace(",", " ").split() if isinstance(wanted, str) else wanted or present
+    if not all(str(word).lstrip("-").isdecimal() and int(word) in present for word in words) or not words:
+        raise InputError(
+            f"The labels {wanted} are not all in {manifest}. Choose from {', '.join(map(str, present))}."
+        )
+    chosen = sorted({int(word) for word in words})
+    if len(chosen) > MAX_REGIONS:
+        raise InputError(
+            f"{manifest} has {len(chosen)} labels, over the limit of {MAX_REGIONS}. Choose some with --labels."
+        )
+    values = present if len(present) <= MAX_REGIONS else chosen
+    return tuple(values), tuple(value in chosen for value in values)
+
+
+def _renumbered(volume: np.ndarray, values: tuple[int, ...]) -> np.ndarray:
+    return np.select([volume == value for value in values], list(range(1, len(values) + 1))).astype(np.uint8)
+
+
+def _landmark_names(cases: list[_Case]) -> tuple[str, ...]:
+    names = [case.landmarks.names if case.landmarks else () for case in cases]
+    for case, own in zip(cases, names, strict=True):
+        if sorted(own) != sorted(names[0]) or len(own) > _MOST_LANDMARKS:
+            raise case.row.error(
+                f"its landmarks ({', '.join(own) or 'none'}) differ from the first row's. "
+                f"Give every row the same ones, at most {_MOST_LANDMARKS}, or give none."
+            )
+    return names[0]
+
+
+def _require_alike(
+    cases: list[_Case], regions: list[np.ndarray], roles: Roles, values: tuple[int, ...]
+) -> None:
+    def kind(grid: Grid) -> str:
+        return f"{grid.ndim}D {'with' if grid.spacing else 'without'} a spacing"
+
+    for case, region in zip(cases, regions, strict=True):
+        if (own := kind(case.labels.grid)) != (first := kind(cases[0].labels.grid)):
+            raise case.row.error(f"the image is {own}, but the first is {first}. Train on one kind.")
+        if (region == roles.core).sum() < 8:
+            raise case.row.error(
+                f"label {values[roles.core - 1]}, which locates the organ, is missing. Remove the row."
+            )

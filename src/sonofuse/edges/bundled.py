@@ -1,0 +1,37 @@
+"""How the bundled models are made: from simulation alone, so that they are free for any use."""
+
+import numpy as np
+
+from sonofuse.core.parallel import own_threads, thread_map
+from sonofuse.core.progress import Progress, part, silent
+from sonofuse.edges.examples import Example
+from sonofuse.edges.model import Model
+from sonofuse.edges.training import Effort, Task, train_model
+from sonofuse.edges.working import Working
+from sonofuse.filters.organ import LANDMARKS
+from sonofuse.simulation.body import Body
+from sonofuse.simulation.canvas import ROLES
+from sonofuse.simulation.pairs import SCANNERS
+
+_TASK = Task(labels=(1, 2, 3, 4), edged=(True,) * 4, roles=ROLES, landmark_names=LANDMARKS, resolution=2.0)
+_SPACING = 1.8  # mm: simulating any finer would be lost at the working resolution
+
+RECIPES = {  # the number of subjects, and the effort
+    "us": (3600, Effort(locator_steps=7000, views=450, min_leaf=32)),
+    "ct": (1200, Effort(locator_steps=2500, views=300, min_leaf=24)),
+    "mr": (2400, Effort(locator_steps=4500, views=400, min_leaf=26)),
+}
+
+
+@own_threads
+def build_model(modality: str, subjects: int, effort: Effort, progress: Progress = silent) -> Model:
+    """Simulate subjects and train on them. The same arguments give the same model."""
+
+    def example(seed: int) -> Example:
+        rng = np.random.default_rng([list(SCANNERS).index(modality), seed])
+        seen = SCANNERS[modality](Body.draw(rng), rng, _SPACING)
+        working = Working.of(seen.image, _TASK.resolution)
+        return Example(working, seen.labels.volume, seen.labels.grid, seen.pose, seen.landmarks)
+
+    progress("Simulating", 0)
+    return train_model(thread_map(example, range(subjects)), _TASK, effort, progress=part(progress, 0.3, 1))

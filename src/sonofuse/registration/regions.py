@@ -1,0 +1,175 @@
+"""The default method: search on the models' regions, then fit the grey values near the walls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.parallel import thread_map
+from sonofuse.core.transforms import Affine, Chain, Transform, fit_rigid, rotation
+from sonofuse.edges.sighting import Sighting
+from sonofuse.filters.organ import Pose
+from sonofuse.registration import evidence
+from sonofuse.registration.chambers import Chambers
+from sonofuse.registration.deformation import Stiffness, fit_deformation
+from sonofuse.registration.evidence import distance
+from sonofuse.registration.rigid import Stretch, refine_rigid, refine_with_walls
+from sonofuse.registration.similarity import Level
+from sonofuse.registration.verdict import Alignment, Check, worst
+
+_ROLLS = 8
+_FINALISTS = 3
+_DISTINCT = 0.17  # organ sizes between two poses that count as different
+_RADIAL_COST, _AXIAL_COST = 0.5, 3.0  # a heart narrows far more than it shortens
+_HEADER_BONUS = 1.12  # a header that agrees with the anatomy is evidence too
+_CONFIDENCE_BONUS = 0.02
+_STIFFNESS = (0.33, 0.05, 1.0)  # as in `Stiffness`, with lengths in organ sizes
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    linear: Affine
+    level: Level
+    """With the echo's walls moved to where the scan sees them."""
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """One reading of each image, and the poses that it leads to."""
+
+    echo: Sighting
+    scan: Sighting
+    fit: Fit
+    rivals: tuple[Fit, ...]
+
+    @property
+    def merit(self) -> float:
+        return self.fit.score * (
+            1 + _CONFIDENCE_BONUS * (min(self.echo.confidence, 6) + min(self.scan.confidence, 6))
+        )
+
+
+def align_regions(
+    echo: Sighting, scan: Sighting, extent: Grid, start: Affine | None, *, rigid: bool, scan_is_echo: bool
+) -> Alignment:
+    """Search every pose, unless given a `start`. The deformation spans `extent`, the echo's grid."""
+    attempts: list[Attempt] = []
+    for readings in _readings(echo, scan, start or Affine()):
+        attempts.append(_attempt(*readings, start, scan_is_echo))
+        best = max(attempts, key=lambda attempt: attempt.merit)
+        checks = [*evidence.anatomy(best.echo, best.scan, best.fit.linear), _margin(best, attempts)]
+        if worst([check.verdict for check in checks]) == "good":
+            break
+    return _finish(best, extent, rigid, [checks[-1], _agreement(best)])
+
+
+def follow_regions(
+    echo: Sighting, scan: Sighting, scan_chambers: Chambers, extent: Grid, start: Affine, *, rigid: bool
+) -> Alignment:
+    """The next frame of a sequence, from the pose of the last. It looks for no rival poses."""
+    level = Chambers.of(echo.prediction, is_echo=True).fit_level(scan_chambers)
+    attempt = Attempt(echo, scan, _fit(level, start, scan.pose), ())
+    return _finish(attempt, extent, rigid, [_agreement(attempt)])
+
+
+def _readings(echo: Sighting, scan: Sighting, header: Affine) -> Iterator[tuple[Sighting, Sighting]]:
+    """The likeliest pose of the organ in each image, then others for as long as the result is in doubt."""
+    yield echo, scan
+    others = [(other, scan) for other in echo.contenders()] + [(echo, other) for other in scan.contenders()]
+    # Where one image is clear, the header may say where the organ lies in the other.
+    clear, unclear, onto = (
+        (scan, echo, header.inverse()) if scan.confidence > echo.confidence else (echo, scan, header)
+    )
+    hinted = unclear.near(clear.pose.moved(onto))
+    if hinted.confidence > unclear.confidence - 4 and not unclear.guesses.near(hinted.pose, 0.25, 0.5)[0]:
+        others.append((hinted, scan) if unclear is echo else (echo, hinted))
+    yield from sorted(others, key=lambda pair: -pair[0].confidence - pair[1].confidence)[:3]
+
+
+def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo: bool) -> Attempt:
+    predictions = [(echo.prediction, True), (scan.prediction, scan_is_echo)]
+    in_echo, in_scan = thread_map(lambda seen: Chambers.of(*seen), predictions)
+    coarse, fine = thread_map(lambda level: level(in_scan), (in_echo.search_level, in_echo.fit_level))
+    probes, apart = _probes(echo.pose), _DISTINCT * scan.pose.size
+
+    def roughly(pose: Affine) -> Fit:
+        linear = refine_rigid(coarse, pose, _stretches(scan.pose), iterations=12)
+        return Fit(linear, coarse, _score(coarse, linear))
+
+    # The locators agree on the long axis far more surely than on the roll about it.
+    rolls = [Affine.of(rotation((0, 0, 2 * np.pi * turn / _ROLLS))) for turn in range(_ROLLS)]
+    found = thread_map(roughly, [scan.pose.frame @ roll @ echo.pose.frame.inverse() for roll in rolls])
+    header_is_near = min(distance(fit.linear, Affine(), probes) for fit in found) < 0.6 * scan.pose.size
+    finalists = [roughly(start or Affine()).linear] if start or header_is_near else []
+    for fit in sorted(found, key=lambda fit: -fit.score):
+        if len(finalists) < _FINALISTS and all(
+            distance(fit.linear, other, probes) > apart for other in finalists
+        ):
+            finalists.append(fit.linear)
+    fits = thread_map(lambda linear: _fit(fine, linear, scan.pose), finalists)
+    if not start:
+        if header_is_near:
+            fits[0] = replace(fits[0], score=fits[0].score * _HEADER_BONUS)
+        fits.sort(key=lambda fit: -fit.score)
+    return Attempt(echo, scan, fits[0], tuple(fits[1:]))
+
+
+def _fit(level: Level, start: Affine, pose: Pose) -> Fit:
+    linear, moved = refine_with_walls(level, start, _stretches(pose), iterations=20)
+    return Fit(linear, moved, _score(moved, linear))
+
+
+def _score(level: Level, linear: Affine) -> float:
+    """The similarity, marked down a little for the points that the scan does not cover."""
+    match = level.overlap(linear)
+    return match.score(linear) * (len(match.points) / max(len(level.points), 1)) ** 0.3
+
+
+def _stretches(pose: Pose) -> list[Stretch]:
+    axial = np.outer(pose.axes[:, 2], pose.axes[:, 2])
+    return [Stretch(np.eye(3) - axial, _RADIAL_COST), Stretch(axial, _AXIAL_COST)]
+
+
+def _probes(pose: Pose) -> np.ndarray:
+    """Six points about as far from the centre as the core's wall is."""
+    return pose.frame(np.vstack([np.eye(3), -np.eye(3)]) * (0.45, 0.45, 0.6) * pose.size)
+
+
+def _margin(best: Attempt, attempts: list[Attempt]) -> Check:
+    probes, apart = _probes(best.echo.pose), _DISTINCT * best.scan.pose.size
+    fits = [*best.rivals, *(attempt.fit for attempt in attempts)]
+    scores = [fit.score for fit in fits if distance(fit.linear, best.fit.linear, probes) > apart]
+    return evidence.margin(1 - max(scores, default=0) / max(best.fit.score, 1e-3))
+
+
+def _agreement(attempt: Attempt) -> Check:
+    """Fit two halves of the walls on their own, from starts on either side of the result."""
+    fit, pose = attempt.fit, attempt.scan.pose
+    x, y, z = attempt.echo.pose.frame.inverse()(fit.level.points).T // (0.5 * attempt.echo.pose.size)
+
+    def half(side: int) -> Affine:
+        nudge = Affine.of(
+            rotation(0.08 * side * pose.axes[:, 2]), 0.04 * side * pose.size * pose.axes[:, 2], pose.centre
+        )
+        return refine_rigid(fit.level.only((x + y + z) % 2 == (side > 0)), nudge @ fit.linear, iterations=10)
+
+    one, other = thread_map(half, (1, -1))
+    return evidence.agreement(distance(one, other, _probes(attempt.echo.pose)), 0.09 * pose.size)
+
+
+def _finish(attempt: Attempt, extent: Grid, rigid: bool, checks: list[Check]) -> Alignment:
+    fit, size, probes = attempt.fit, attempt.echo.pose.size, _probes(attempt.echo.pose)
+    # The nearest rigid pose to the stretched one is better than a rigid fit, which clings to one wall.
+    pose = fit_rigid(probes, fit.linear(probes))
+    transform: Transform = fit.linear
+    if not rigid:
+        stiffness = Stiffness(_STIFFNESS[0] * size, _STIFFNESS[1] * size**2, _STIFFNESS[2])
+        transform = Chain(
+            (fit_deformation([fit.level], fit.linear, extent, stiffness, iterations=20), fit.linear)
+        )
+    checks = [*evidence.anatomy(attempt.echo, attempt.scan, transform), *checks]
+    return Alignment("regions", pose, pose if rigid else transform, tuple(checks))
