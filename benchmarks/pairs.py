@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import sonofuse as sf
-from sonofuse.core.transforms import Affine
+from sonofuse.core.transforms import Affine, random_rotation
 from sonofuse.evaluation.starts import near_start, with_pose
+from sonofuse.filters.resample import resample
 from sonofuse.io.points import read_point_pairs
 from sonofuse.simulation.pairs import Pair
 
@@ -55,6 +56,28 @@ def cropped_unevenly(pair: Pair, rng: np.random.Generator) -> Pair:
     )
     scan = sf.Image(pair.scan.volume[box], pair.scan.grid.cropped(box))
     return Pair(pair.echo, scan, pair.echo_points, pair.scan_points)
+
+
+def on_coarse_grid(pair: Pair, step: float = 1.0) -> Pair:
+    """The scan as a clinical MR is stored: along the patient's axes, and padded with zeros."""
+    low, high = pair.scan.grid.corners.min(axis=0), pair.scan.grid.corners.max(axis=0)
+    grid = sf.Grid(tuple((high - low) // step + 1), (step,) * 3, low)
+    scan = sf.Image(resample(pair.scan.volume, pair.scan.grid, grid), grid)
+    return Pair(pair.echo, scan, pair.echo_points, pair.scan_points)
+
+
+def with_brain_shift(pair: Pair, rng: np.random.Generator, millimetres: float = 4.0) -> Pair:
+    """The scan with a smooth bulge, 15 mm in standard deviation, near the landmarks."""
+    centre, push = pair.scan_points.mean(axis=0) + 8 * random_rotation(rng)[0], random_rotation(rng)[0]
+
+    def bulge(points: np.ndarray) -> np.ndarray:
+        return millimetres * push * np.exp(-((points - centre) ** 2).sum(axis=1, keepdims=True) / (2 * 15**2))
+
+    grid, moved = pair.scan.grid, pair.scan_points
+    for _ in range(20):
+        moved = pair.scan_points - bulge(moved)
+    volume = resample(pair.scan.volume, grid, grid, lambda points: points + bulge(points), outside=None)
+    return Pair(pair.echo, sf.Image(volume, grid), pair.echo_points, moved)
 
 
 def near_starts(name: str, count: int, seed: int = 0) -> list[Pair]:

@@ -1,43 +1,61 @@
-"""Whether to trust a training-free registration."""
+"""Whether to trust a training-free registration.
+
+The limits were set on provoked failures: noise, unrelated organs, and starts beyond the search.
+`benchmarks/comparison.py` provokes them again.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from sonofuse.core.transforms import Affine, Transform
-from sonofuse.registration.unlearned.methods import describe
-from sonofuse.registration.unlearned.representations import orientation
-from sonofuse.registration.unlearned.scene import MEDIUM, Scene
-from sonofuse.registration.unlearned.search import block_displacements
+from sonofuse.registration.deformation import jacobians
+from sonofuse.registration.unlearned.methods import SURVEY
+from sonofuse.registration.unlearned.scene import COARSE, Scene
+from sonofuse.registration.unlearned.search import match_each_block
 from sonofuse.registration.verdict import Check
+
+_SHIFTS = 4  # voxels over which each block looks for itself
+_CLOSER = "Give a closer start with --start, and check that both images show the same anatomy."
 
 
 def checks(
-    scene: Scene, method: str, pose: Affine, transform: Transform, ranked: list[tuple[float, Affine]]
+    scene: Scene, pose: Affine, transform: Transform, candidates: Sequence[tuple[float, Affine]]
 ) -> tuple[Check, ...]:
-    echo = describe(scene.echoes[MEDIUM], orientation)
-    scan = describe(scene.scan_at(MEDIUM, pose, 4), orientation)
-    centres, moves = block_displacements(echo, scan, 4)
-    misses = np.linalg.norm(pose(centres + moves) - transform(centres), axis=1) / echo.grid.step[0]
-    rivals = [score for score, other in ranked if scene.gap(other, pose) > 0.1 * scene.size]
+    """`pose` is the rigid result, and `candidates` are the poses that the search led to, with their scores."""
+    seen = scene.scans[COARSE].covers(pose(scene.probes))
     return (
-        overlap(float(scan.covers(pose(echo.grid.points(echo.known))).mean())),
+        overlap(float(seen.mean())),
+        _agreement(scene, pose, transform),
+        _margin(scene, pose, candidates),
         Check(
-            "agreement",
-            float((misses < 1.5).sum() / (len(misses) + 2)),
-            0.5,
-            0.2,
-            "Parts of the echo disagree.",
-        ),
-        Check(
-            "margin", 1 - max(rivals, default=0) / max(ranked[0][0], 1e-9), 0.15, -1, "Another pose fits too."
+            "volume change",
+            float(np.exp(np.abs(np.log(np.maximum(jacobians(transform, scene.probes), 1e-3))).max())),
+            2.0,
+            4.0,
+            "The deformation squeezes or stretches part of the echo more than tissue would. Try --rigid.",
         ),
     )
 
 
 def overlap(share: float) -> Check:
-    return Check(
-        "overlap",
-        share,
-        0.15,
-        0.03,
-        "The images hardly overlap. Give a rough alignment with --start, or check their headers.",
-    )
+    problem = f"The echo and the scan hardly overlap, or one of them shows nothing where they do. {_CLOSER}"
+    return Check("overlap", share, 0.15, 0.05, problem)
+
+
+def _agreement(scene: Scene, pose: Affine, transform: Transform) -> Check:
+    """The share of the echo's blocks that, each searching alone, land where the result puts them."""
+    centres, matches = match_each_block(scene, SURVEY, pose, _SHIFTS)
+    step = scene.echoes[COARSE].grid.step[0]
+    close = np.linalg.norm(matches - transform(centres), axis=1) < np.clip(2.5, 1.4 * step, 2.3 * step)
+    problem = f"Few parts of the echo, matched on their own, agree with the result. {_CLOSER}"
+    return Check("agreement", float(close.sum() / (len(close) + 5)), 0.22, 0.07, problem)
+
+
+def _margin(scene: Scene, pose: Affine, candidates: Sequence[tuple[float, Affine]]) -> Check:
+    """By what share the best other pose scores less. Near 0, the result is one of several that fit alike."""
+    gaps = np.array([scene.gap(other, pose) for _, other in candidates])
+    scores, same = np.array([score for score, _ in candidates]), gaps < 0.1 * scene.size
+    own, rival = scores[same].max(initial=0), scores[~same].max(initial=0)
+    problem = f"A different pose fits about as well as the result. {_CLOSER}"
+    return Check("margin", float((own - rival) / max(own, rival, 1e-9)), 0.25, 0.0, problem)

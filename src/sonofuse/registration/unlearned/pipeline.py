@@ -1,6 +1,6 @@
-"""From a rough pose to a deformation: search, refine the likely poses, deform the best, and judge it."""
+"""From a rough pose to a deformation: search, rank the likely poses, refine and deform the best, judge it."""
 
-import numpy as np
+from functools import partial
 
 from sonofuse.core.image import Image
 from sonofuse.core.parallel import own_threads, thread_map
@@ -9,14 +9,14 @@ from sonofuse.registration.blocks import trimmed_rigid_fit
 from sonofuse.registration.deformation import Stiffness, fit_deformation
 from sonofuse.registration.rigid import refine_rigid
 from sonofuse.registration.unlearned import evidence
-from sonofuse.registration.unlearned.methods import RECIPES, Method, describe
-from sonofuse.registration.unlearned.scene import FINE, MEDIUM, Scene
-from sonofuse.registration.unlearned.search import block_displacements, likely_poses
+from sonofuse.registration.unlearned.methods import RECIPES, SURVEY, Method
+from sonofuse.registration.unlearned.scene import COARSE, FINE, Scene
+from sonofuse.registration.unlearned.search import likely_poses, match_each_block
 from sonofuse.registration.verdict import Alignment
 
 _CANDIDATES = 5
 _SHIFTS = 2  # voxels that a block may move in a discrete search
-STIFF = [0.3, 0.01, 1.0]
+_KNOTS, _BENDING, _STRETCHING = 0.3, 0.02, 2.0  # with the size of the echo as the unit of length
 
 
 @own_threads
@@ -28,30 +28,29 @@ def align(
     poses = [] if scene is None else likely_poses(scene, start, _CANDIDATES)
     if scene is None or not poses:
         return Alignment(method, start, start, (evidence.overlap(0.0),))
-    recipe = RECIPES[method]
-    ranked = sorted(
-        thread_map(lambda pose: _refined(scene, recipe, pose), [start, *poses]), key=lambda r: -r[0]
-    )
-    pose = ranked[0][1]
-    fine = recipe.level(scene, FINE, pose)
-    pose = refine_rigid(fine, pose)
+    candidates = thread_map(partial(_scored, scene), [start, *poses])
+    recipe, (_, pose) = RECIPES[method], max(candidates, key=lambda candidate: candidate[0])
+    if recipe.discrete:
+        pose = _discrete_fit(scene, recipe, pose)
+    levels = thread_map(lambda level: recipe.level(scene, level, pose), [COARSE, FINE])
+    pose = refine_rigid(levels[-1], pose)
     transform: Transform = pose
     if not rigid:
-        stiffness = Stiffness(STIFF[0] * scene.size, STIFF[1] * scene.size**2, STIFF[2])
-        levels = [recipe.level(scene, MEDIUM, pose), fine]
+        stiffness = Stiffness(_KNOTS * scene.size, _BENDING * scene.size**2, _STRETCHING)
         transform = Chain((fit_deformation(levels, pose, scene.echoes[FINE].grid, stiffness), pose))
-    return Alignment(method, pose, transform, evidence.checks(scene, method, pose, transform, ranked))
+    return Alignment(method, pose, transform, evidence.checks(scene, pose, transform, candidates))
 
 
-def _refined(scene: Scene, method: Method, pose: Affine) -> tuple[float, Affine]:
-    """The best pose near one, and a score by which poses of different overlap compare."""
-    if method.discrete:
-        echo = describe(scene.echoes[MEDIUM], method.echo)
-        scan = describe(scene.scan_at(MEDIUM, pose, _SHIFTS), method.scan)
-        centres, moves = block_displacements(echo, scan, _SHIFTS)
-        if len(centres) >= 6:
-            pose = pose @ trimmed_rigid_fit(centres, centres + moves)
-    level = method.level(scene, MEDIUM, pose)
-    pose = refine_rigid(level, pose, iterations=15)
+def _scored(scene: Scene, pose: Affine) -> tuple[float, Affine]:
+    """The best pose near one, and a score that a chance match over a small overlap cannot win."""
+    level = SURVEY.level(scene, COARSE, pose)
+    pose = refine_rigid(level, pose, iterations=12)
     match = level.overlap(pose)
-    return match.score(pose) * np.sqrt(len(match.points) / max(len(level.points), 1)), pose
+    return match.score(pose) * (len(match.points) / max(len(level.points), 1)) ** 0.75, pose
+
+
+def _discrete_fit(scene: Scene, method: Method, pose: Affine) -> Affine:
+    """The pose that best explains where the clearer half of the echo's blocks match."""
+    centres, matches = match_each_block(scene, method, pose, _SHIFTS)
+    half = len(centres) // 2
+    return trimmed_rigid_fit(centres[:half], matches[:half]) if half >= 6 else pose

@@ -23,48 +23,78 @@ TENSORS = np.array(
 """The orthonormal basis of symmetric matrices without trace, in which `orientation` is written."""
 
 
+_DETAIL, _PATCH, _REGION = 0.9, 0.8, 3.0  # standard deviations, in voxels
+
+
 def brightness(view: View) -> Channels:
-    return [view.volume]
+    """Local contrast, from 0 to 1."""
+    detail = _above(view.volume, _REGION)
+    return [0.5 + 0.5 * np.tanh(detail / np.float32(6 * _typical(np.abs(detail), view)))]
 
 
 def gradient_magnitude(view: View) -> Channels:
-    return [magnitude(gradient(view.volume))]
+    return _local([gaussian(magnitude(gradient(_above(view.volume, _DETAIL))), _PATCH)], view)
 
 
 def brightness_and_gradient(view: View) -> Channels:
-    return brightness(view) + gradient_magnitude(view)
+    return _local([view.volume], view) + gradient_magnitude(view)
 
 
 def phase(view: View) -> Channels:
     """Local phase, from ridge through step to valley."""
-    return [local_phase(view.volume, 0.8, 0.5 * _typical(gradient_magnitude(view)[0], view))]
+    return _local(
+        [local_phase(view.volume, 0.7, 2 * _typical(np.abs(_above(view.volume, _DETAIL)), view))], view
+    )
 
 
-def orientation(view: View) -> Channels:
-    """The direction of the gradient without its sign. The dot product of two is cos² - 1/3 of their angle."""
-    x, y, z = slopes = gradient(view.volume)
-    strength = np.einsum("i...,i...->...", slopes, slopes)
-    slopes /= np.sqrt(strength + _typical(strength, view))
-    xx, yy = x * x, y * y
-    across = [2 * _ROOT2 * x * y, 2 * _ROOT2 * x * z, 2 * _ROOT2 * y * z]
-    return [*across, _ROOT2 * (xx - yy), _ROOT6 * (xx + yy - 2 * z * z)]
+def orientation(view: View, floor: float = 1.0) -> Channels:
+    """The structure tensor without its trace: which way fine edges and ridges run, whatever their sign.
+
+    Structure counts fully from `floor` times the median energy, and in proportion below it.
+    """
+    x, y, z = gradient(_above(view.volume, _DETAIL))
+    xy, xz, yz, xx, yy, zz = (gaussian(c, _PATCH) for c in (x * y, x * z, y * z, x * x, y * y, z * z))
+    energy = xx + yy + zz
+    gain = _ROOT2 / (energy + floor * _typical(energy, view))
+    parts = 2 * xy, 2 * xz, 2 * yz, xx - yy, (energy - 3 * zz) * (_ROOT6 / _ROOT2)
+    return _local([part * gain for part in parts], view)
 
 
-def self_similarity(view: View) -> Channels:
+def self_similarity(view: View, floor: float = 1.0) -> Channels:
     """Self-similarity context (Heinrich et al., 2013): how alike the patches on a voxel's six sides are."""
-    padded, (nz, ny, nx) = np.pad(view.volume, 1, mode="edge"), view.volume.shape
+    padded, (nz, ny, nx) = np.pad(_above(view.volume, _DETAIL), 1, mode="edge"), view.volume.shape
     offsets = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)]) + 1
     sides = [padded[z : z + nz, y : y + ny, x : x + nx] for z, y, x in offsets]
     adjacent = [(a, b) for a, b in combinations(range(6), 2) if b != a + 3]
-    distances = np.stack([gaussian(np.square(sides[a] - sides[b]), 0.8) for a, b in adjacent])
+    distances = np.stack([gaussian(np.square(sides[a] - sides[b]), _PATCH) for a, b in adjacent])
     noise = distances.mean(axis=0)
-    distances /= -(noise + 0.5 * _typical(noise, view))
+    distances /= -(noise + floor * _typical(noise, view))
     np.exp(distances, out=distances)
     distances -= distances.mean(axis=0)
-    return list(distances)
+    return _local(list(distances), view)
+
+
+def _above(volume: np.ndarray, sigma: float) -> np.ndarray:
+    """Without slow changes, which in an echo come from gain, depth and shadow."""
+    return volume - gaussian(volume, sigma)
+
+
+def _local(channels: Channels, view: View) -> Channels:
+    """Of unit energy, and less their local means: what a whole region shares locates nothing in it."""
+    channels = [_above(channel, _REGION) for channel in channels]
+    energy = sum(float(np.square(_measured(channel, view)).mean()) for channel in channels)
+    for channel in channels:
+        channel *= np.float32(1 / np.sqrt(energy + 1e-12))
+    return channels
 
 
 def _typical(values: np.ndarray, view: View) -> float:
-    """The median over the measured voxels, kept above zero where most of them are flat."""
-    measured = values[::2, ::2, ::2][view.known[::2, ::2, ::2]]
-    return max(float(np.median(measured)), 0.05 * float(measured.mean()), 1e-9) if measured.size else 1.0
+    """The median, kept above zero where most of an image is flat."""
+    measured = _measured(values, view)
+    return max(float(np.median(measured)), 0.05 * float(measured.mean()), 1e-9)
+
+
+def _measured(values: np.ndarray, view: View) -> np.ndarray:
+    """A sample of the values in the field of view."""
+    sample = values[::3, ::3, ::3][view.known[::3, ::3, ::3]]
+    return sample if sample.size else np.ones(1, np.float32)

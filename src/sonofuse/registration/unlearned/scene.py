@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,21 +11,25 @@ from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine
 from sonofuse.filters.field_of_view import dilate, erode, find_cone
-from sonofuse.filters.resample import resample, shrink
+from sonofuse.filters.resample import resample, sample, shrink
 from sonofuse.filters.smooth import gaussian
 
-FINE, MEDIUM, COARSE = range(3)
-_VOXELS = (48, 24, 16)  # at each level, along a cube as large as the echo's field of view
+FINE, COARSE = range(2)
+_FINEST = 0.8  # mm: about what echo and scan both resolve
+_VOXELS = (48, 60)  # least and most, along a cube as large as the echo's field of view
 _REACH, _LONGEST_REACH = 0.6, 35.0  # of the search: as a share of that cube's side, and in mm
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Brightness from 0 to 1, continued a little way beyond the voxels that were measured."""
+    """Brightness, and where it was measured. In a scene it runs from 0 to 1, and continues a little beyond."""
 
     volume: np.ndarray
     known: np.ndarray
     grid: Grid
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        return sample(self.known, self.grid, points) > 0.5
 
     def on(self, grid: Grid) -> View:
         known = resample(self.known, self.grid, grid) > 0.5
@@ -39,6 +44,12 @@ class Scene:
     size: float
     """The side of a cube as large as the echo's field of view, in mm."""
 
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """A few hundred points spread through the echo's field of view."""
+        points = self.echoes[COARSE].grid.points(self.echoes[COARSE].known)
+        return points[:: 1 + len(points) // 499]
+
     @classmethod
     def of(cls, echo: Image, scan: Image, start: Affine, scan_is_echo: bool) -> Scene | None:
         """None if the scan holds nothing within reach of the echo."""
@@ -46,17 +57,22 @@ class Scene:
         if not cone.any():
             return None
         size = float((np.count_nonzero(cone) * echo.grid.step.prod()) ** (1 / 3))
-        steps = [size / count for count in _VOXELS]
+        steps = [factor * size / np.clip(size / _FINEST, *_VOXELS) for factor in (1, 1.5)]
         box = _bounds(cone)
         extent = echo.grid.cropped(box)
         near = _around(scan.grid, start(extent.corners), 1.3 * reach(size))
         if near is None:
             return None
-        measured = find_cone(scan)[near] if scan_is_echo else _unpadded(scan, near)
-        if not measured.any():
+        nearby = scan.volume[near], scan.grid.cropped(near)
+        if scan_is_echo:
+            seen = View(nearby[0], find_cone(scan)[near], nearby[1])
+        else:
+            seen = _unpadded(
+                *nearby, None if scan.field_of_view is None else scan.field_of_view[near], steps[0]
+            )
+        if not seen.known.any():
             return None
-        echoes = _pyramid(echo.volume[box], cone[box], extent, steps)
-        scans = _pyramid(scan.volume[near], measured, scan.grid.cropped(near), steps)
+        echoes, scans = _pyramid(View(echo.volume[box], cone[box], extent), steps), _pyramid(seen, steps)
         cubic = (view.on(extent.with_step(step)) for view, step in zip(echoes, steps, strict=True))
         return cls(tuple(cubic), tuple(scans), size)
 
@@ -70,9 +86,7 @@ class Scene:
 
     def gap(self, first: Affine, second: Affine) -> float:
         """How far apart two poses put the echo's field of view, on average, in mm."""
-        coarse = self.echoes[COARSE]
-        points = coarse.grid.points(coarse.known)[::7]
-        return float(np.linalg.norm(first(points) - second(points), axis=1).mean())
+        return float(np.linalg.norm(first(self.probes) - second(self.probes), axis=1).mean())
 
 
 def reach(size: float) -> float:
@@ -94,24 +108,22 @@ def _around(grid: Grid, points: np.ndarray, margin: float) -> tuple[slice, ...] 
     return tuple(map(slice, low[::-1], high[::-1])) if (high - low > 1).all() else None
 
 
-def _unpadded(scan: Image, box: tuple[slice, ...]) -> np.ndarray:
-    """What a CT or MR measured. Resampling pads it with its lowest value, whose rim is no anatomy."""
-    volume = scan.volume[box]
-    known = np.ones(volume.shape, bool) if scan.field_of_view is None else scan.field_of_view[box]
-    rows = volume[::4, ::4]
-    lowest, level = rows.min(), rows[..., 1:] == rows[..., :-1]
-    blank = rows[..., 1:] == lowest
-    drawn = (level & ~blank).sum() > 0.5 * (~blank).sum()  # in a phantom, a blank background is measured
-    if drawn or (level & blank).mean() < 0.002:
-        return known
-    return known & ~dilate(erode(volume == lowest), 2)
+def _unpadded(volume: np.ndarray, grid: Grid, given: np.ndarray | None, step: float) -> View:
+    """A CT or MR in blocks of about `step`. Scanners and resampling pad it with its lowest value."""
+    means, coarse = shrink(volume, grid, step)
+    known = np.ones(means.shape, bool) if given is None else shrink(given, grid, step)[0] > 0.99
+    blank = means == means.min()
+    level = (means[..., 1:] == means[..., :-1]) & ~blank[..., 1:]
+    if level.sum() < 0.3 * (~blank).sum():  # else it is a drawn phantom, whose blank background is measured
+        known &= ~dilate(erode(blank), 2)
+    return View(means, known, coarse)
 
 
-def _pyramid(volume: np.ndarray, known: np.ndarray, grid: Grid, steps: list[float]) -> list[View]:
+def _pyramid(view: View, steps: list[float]) -> list[View]:
     """Means of the measured voxels, blurred to suit each step, on grids no finer than they need be."""
-    total, _ = shrink(volume * known, grid, steps[0])
-    share, grid = shrink(known, grid, steps[0])
-    total = _levelled(total / np.maximum(share, 1e-6), share > 0.5 * share.max()) * share
+    total, _ = shrink(view.volume * view.known, view.grid, steps[0])
+    share, grid = shrink(view.known, view.grid, steps[0])
+    total = _levelled(total / np.maximum(share, 1e-6), share >= 0.5 * share.max()) * share
     views = []
     for step in steps:
         (sums, _), (shares, coarse) = shrink(total, grid, 0.7 * step), shrink(share, grid, 0.7 * step)

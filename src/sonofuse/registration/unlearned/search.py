@@ -6,34 +6,39 @@ import numpy as np
 
 from sonofuse.core.parallel import kernel, thread_map
 from sonofuse.core.transforms import Affine, rotation
+from sonofuse.filters.resample import shrink
 from sonofuse.registration.maps import Maps
-from sonofuse.registration.unlearned.methods import describe
-from sonofuse.registration.unlearned.representations import TENSORS, orientation
+from sonofuse.registration.rigid import LEAST_POINTS
+from sonofuse.registration.unlearned.methods import SURVEY, Method, describe
+from sonofuse.registration.unlearned.representations import TENSORS
 from sonofuse.registration.unlearned.scene import COARSE, Scene, reach
 
 _TURNS = np.radians(10.5) * np.array(
     [turn for turn in product(range(-2, 3), repeat=3) if sum(turn) % 2 == 0 and np.dot(turn, turn) <= 8]
 )  # a close packing of the rotations up to 30°
-_MOST_POINTS = 1000
-_BLOCK = 6  # voxels
+_MOST_POINTS = 1500
+_BLOCK = 9  # voxels
 
 
 def likely_poses(scene: Scene, start: Affine, count: int) -> list[Affine]:
-    """Distinct poses around `start` in which the edges of the two images run the same way, best first."""
-    echo = describe(scene.echoes[COARSE], orientation)
+    """Distinct poses around `start` in which the edges of the two images run the same way, best first.
+
+    Orientations are tensors, so one set of them serves every rotation.
+    """
+    echo = _halved(describe(scene.echoes[COARSE], SURVEY.echo))
     shifts = round(reach(scene.size) / echo.grid.step[0])
-    scan = describe(scene.scan_at(COARSE, start, shifts + 3), orientation)
-    voxels, values = np.argwhere(echo.known), _centred(echo)[echo.known]
-    if not len(voxels):
+    scan = _halved(describe(scene.scan_at(COARSE, start, 2 * shifts), SURVEY.scan))
+    voxels, values = np.argwhere(echo.known), echo.values[echo.known]
+    if len(voxels) < LEAST_POINTS or min(scene.echoes[COARSE].grid.size) < 4:
         return []
     busiest = np.sort(np.argsort(-(values**2).sum(axis=1))[:_MOST_POINTS])
     voxels, values = voxels[busiest], values[busiest]
     middle, axes = voxels.mean(axis=0), echo.grid.direction
     centre = echo.grid.to_points(middle[::-1])
-    target = np.concatenate([_centred(scan), scan.known[..., None]], axis=-1)
+    target = np.concatenate([scan.values, scan.known[..., None]], axis=-1)
 
     def best_shifts(turn: np.ndarray) -> list[tuple[float, Affine]]:
-        corners = np.rint((voxels - middle) @ turn[::-1, ::-1].T + middle).astype(int) + 3
+        corners = np.rint((voxels - middle) @ turn[::-1, ::-1].T + middle).astype(int)
         turned = values @ np.einsum("aij,bij->ab", turn @ TENSORS @ turn.T, TENSORS)
         sums = shifted_products(corners, np.column_stack([turned, np.ones(len(turned))]), target, shifts)
         # Chance grows with the root of the overlap, and a sliver of overlap must not win by it.
@@ -54,41 +59,47 @@ def likely_poses(scene: Scene, start: Affine, count: int) -> list[Affine]:
     return poses
 
 
-def block_displacements(echo: Maps, scan: Maps, shifts: int) -> tuple[np.ndarray, np.ndarray]:
-    """The centres of the echo's blocks, and the displacement in mm at which each matches best on its own.
-
-    The scan lies on the echo's voxels and `shifts` more on each side.
-    """
-    values, target = _centred(echo), _centred(scan)
+def match_each_block(
+    scene: Scene, method: Method, pose: Affine, shifts: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of the echo's blocks, and where in the scan each matches best on its own, clearest first."""
+    echo = describe(scene.echoes[COARSE], method.echo)
+    scan = describe(scene.scan_at(COARSE, pose, shifts), method.scan)
     seen = echo.known & scan.known[(slice(shifts, -shifts),) * 3]
-    offsets = np.indices((2 * shifts + 1,) * 3).reshape(3, -1).T[:, ::-1] - shifts
-    centres, moves = [], []
+    target = scan.values * scan.known[..., None]
+    offsets = np.indices((2 * shifts + 1,) * 3).reshape(3, -1).T - shifts
+    found = []
     for corner in product(*(range(0, n, _BLOCK) for n in seen.shape)):
         voxels = np.argwhere(seen[tuple(slice(at, at + _BLOCK) for at in corner)]) + corner
         if len(voxels) < _BLOCK**3 / 3:
             continue
-        scores = shifted_products(voxels, values[tuple(voxels.T)], target, shifts).sum(axis=-1).ravel()
+        scores = shifted_products(voxels, echo.values[tuple(voxels.T)], target, shifts).sum(axis=-1).ravel()
         if scores.max() > 0:
             near = np.abs(offsets - offsets[scores.argmax()]).max(axis=1) <= 1
             weights = np.maximum(scores[near] - 0.7 * scores.max(), 0)
-            centres.append(voxels.mean(axis=0)[::-1])
-            moves.append(weights @ offsets[near] / weights.sum())
-    return echo.grid.to_points(np.reshape(centres, (-1, 3))), np.reshape(moves, (-1, 3)) @ echo.grid.affine[
-        :3, :3
-    ].T
+            centre = voxels.mean(axis=0)
+            found.append(
+                (-scores.max(), *centre[::-1], *(centre + weights @ offsets[near] / weights.sum())[::-1])
+            )
+    rows = np.reshape(sorted(found), (-1, 7))
+    return echo.grid.to_points(rows[:, 1:4]), pose(echo.grid.to_points(rows[:, 4:]))
 
 
 def shifted_products(corners: np.ndarray, values: np.ndarray, target: np.ndarray, shifts: int) -> np.ndarray:
-    """For each offset (z, y, x) up to twice `shifts`, and channel: the sum of `values * target[corners + offset]`."""
+    """The sum of `values * target[corners + offset]`, for each offset up to twice `shifts` and channel."""
     out = np.zeros((*[2 * shifts + 1] * 3, target.shape[3]), np.float32)
     _add_products(np.ascontiguousarray(corners), np.ascontiguousarray(values, np.float32), target, out)
     return out
 
 
-def _centred(maps: Maps) -> np.ndarray:
-    """Zero where unknown, and on average: what all of an image shares, such as the beam's direction, is no clue."""
-    mean = maps.values[maps.known].mean(axis=0) if maps.known.any() else np.float32(0)
-    return (maps.values - mean) * maps.known[..., None]
+def _halved(maps: Maps) -> Maps:
+    """Means of the channels, which keep the direction of structure too fine for so coarse an image."""
+    step = 2 * maps.grid.step[0]
+    share, grid = shrink(maps.known, maps.grid, step)
+    channels = (
+        shrink(channel * maps.known, maps.grid, step)[0] for channel in np.moveaxis(maps.values, 3, 0)
+    )
+    return Maps.of(list(channels), share > 0.5, grid)
 
 
 @kernel

@@ -4,16 +4,13 @@ import numpy as np
 
 from sonofuse.core.parallel import inline, kernel
 
-_FLOOR = 0.01**2  # variance of brightness below which a cell holds too little to count
+_FLOOR = 0.5  # of the mean energy of a representation: a cell with less holds too little to count
 _BINS = 8
 
 
-def closeness(echo: np.ndarray, scan: np.ndarray, cells: np.ndarray) -> tuple[float, np.ndarray]:
-    """The cosine between the two descriptors at each point, fading where either is faint."""
-    lengths = np.einsum("ij,ij->i", scan, scan) + np.float32(0.1)
-    gains = 1 / np.sqrt(lengths * (np.einsum("ij,ij->i", echo, echo) + np.float32(0.1)))
-    products = np.einsum("ij,ij->i", echo, scan)
-    return float(products @ gains), gains[:, None] * (echo - (products / lengths)[:, None] * scan)
+def product(echo: np.ndarray, scan: np.ndarray, cells: np.ndarray) -> tuple[float, np.ndarray]:
+    """The correlation of representations that have no local mean and unit energy."""
+    return float(np.vdot(echo, scan)), echo
 
 
 @kernel
@@ -29,17 +26,23 @@ def linear_combination(echo: np.ndarray, scan: np.ndarray, cells: np.ndarray) ->
             e, a, b, ee, aa, bb = e + u, a + p, b + q, ee + u * u, aa + p * p, bb + q * q
             ab, ea, eb = ab + p * q, ea + u * p, eb + u * q
         e, a, b = e / count, a / count, b / count
-        ee, aa, bb = ee / count - e * e + _FLOOR, aa / count - a * a + _FLOOR, bb / count - b * b + _FLOOR / 4
+        ee, aa, bb = ee / count - e * e + _FLOOR, aa / count - a * a + _FLOOR, bb / count - b * b + _FLOOR
         ab, ea, eb = ab / count - a * b, ea / count - e * a, eb / count - e * b
         determinant = aa * bb - ab * ab
         alpha, beta = (ea * bb - eb * ab) / determinant, (eb * aa - ea * ab) / determinant
         # A cell counts by the echo's contrast, and not at all if any two channels could explain its few points.
-        gain = 8 / np.sqrt(ee) * count / (count + 30)
+        gain = 2 / np.sqrt(ee) * count / (count + 30)
         total += count * gain * (alpha * ea + beta * eb)
         for row in range(first, last):
             miss = 2 * gain * (echo[row, 0] - e - alpha * (scan[row, 0] - a) - beta * (scan[row, 1] - b))
             pulls[row, 0], pulls[row, 1] = alpha * miss, beta * miss
     return total, pulls
+
+
+def squared_correlation(echo: np.ndarray, scan: np.ndarray, cells: np.ndarray) -> tuple[float, np.ndarray]:
+    """Of one channel in each cell: a wall may be bright in one image and dark in the other."""
+    score, pulls = linear_combination(echo, np.column_stack([scan, np.zeros_like(scan)]), cells)
+    return score, np.ascontiguousarray(pulls[:, :1])
 
 
 @inline
