@@ -7,6 +7,7 @@ from sonofuse.core.version import __version__
 
 # Names load on first use, so that `sonofuse --help` does not pay for NumPy, Numba and ITK.
 _HOMES = {
+    "Evaluation": "api.evaluation_results",
     "Fusion": "api.fusion_results",
     "Grid": "core.grid",
     "Image": "core.image",
@@ -22,6 +23,7 @@ _HOMES = {
     "convert": "api.files",
     "demo": "api.demo",
     "edge_map": "api.edges",
+    "evaluate": "api.evaluate",
     "find_landmarks": "api.edges",
     "info": "api.files",
     "load_model": "api.edges",

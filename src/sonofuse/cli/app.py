@@ -19,6 +19,7 @@ _COMMANDS = {
     "speckle": "Map Nakagami and homodyned K parameters.",
     "register": "Align an echo with a CT or MR.",
     "apply": "Carry an image, labels, points or a mesh between echo and scan.",
+    "evaluate": "Measure registrations or an edge model against a known answer.",
     "edges": "Map the probability of the organ's boundaries.",
     "train": "Train an edge model on labelled images.",
     "simulate": "Simulate labelled images of hearts.",

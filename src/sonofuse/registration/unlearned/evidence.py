@@ -27,7 +27,7 @@ def checks(
     return (
         overlap(float(seen.mean())),
         _agreement(scene, pose, transform),
-        _margin(scene, pose, candidates),
+        *_standing(scene, pose, candidates),
         Check(
             "volume change",
             float(np.exp(np.abs(np.log(np.maximum(jacobians(transform, scene.probes), 1e-3))).max())),
@@ -52,10 +52,13 @@ def _agreement(scene: Scene, pose: Affine, transform: Transform) -> Check:
     return Check("agreement", float(close.sum() / (len(close) + 5)), 0.22, 0.07, problem)
 
 
-def _margin(scene: Scene, pose: Affine, candidates: Sequence[tuple[float, Affine]]) -> Check:
-    """By what share the best other pose scores less. Near 0, the result is one of several that fit alike."""
+def _standing(scene: Scene, pose: Affine, candidates: Sequence[tuple[float, Affine]]) -> tuple[Check, Check]:
+    """How far the result stands above chance, and by what share the best other pose scores less."""
     gaps = np.array([scene.gap(other, pose) for _, other in candidates])
     scores, same = np.array([score for score, _ in candidates]), gaps < 0.1 * scene.size
     own, rival = scores[same].max(initial=0), scores[~same].max(initial=0)
-    problem = f"A different pose fits about as well as the result. {_CLOSER}"
-    return Check("margin", float((own - rival) / max(own, rival, 1e-9)), 0.25, 0.0, problem)
+    margin = float((own - rival) / max(own, rival, 1e-9))
+    return (
+        Check("shared structure", float(own), 0.1, 0.065, f"The images have little in common. {_CLOSER}"),
+        Check("margin", margin, 0.25, 0.0, f"A different pose fits about as well as the result. {_CLOSER}"),
+    )
