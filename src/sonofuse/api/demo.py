@@ -30,7 +30,7 @@ class Demo:
     """The mean distance in mm between endocardial points that truly correspond."""
 
     def __repr__(self) -> str:
-        error = f"True error on this simulated pair: {self.error:.1f} mm ({self.error_before:.0f} mm before registration)"
+        error = f"True error on this simulated pair: {self.error:.1f} mm, from {self.error_before:.0f} mm"
         return f"{self.tissue}\n{self.fusion}\n{error}"
 
 

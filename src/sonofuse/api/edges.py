@@ -1,6 +1,7 @@
 """Edge maps and landmarks, and the models that make them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +25,13 @@ def load_model(model: ModelSource) -> Model:
     """A bundled model, `us`, `ct` or `mr`, or the one in a file that `train` wrote."""
     if isinstance(model, Model):
         return model
-    return bundled_model(str(model).lower()) if str(model).lower() in BUNDLED else read_model(model)
+    if str(model).lower() in BUNDLED:
+        return bundled_model(str(model).lower())
+    if not Path(model).expanduser().exists():
+        raise InputError(
+            f"The model {model} does not exist. Choose us, ct or mr, or name a file that train wrote."
+        )
+    return read_model(model)
 
 
 def edge_map(

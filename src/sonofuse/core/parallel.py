@@ -122,12 +122,20 @@ class _OwnThreads(ContextDecorator):
             self._calls += 1
             if self._calls == 1:
                 self._limit = _blas().limit(limits=1, user_api="blas")
+                _release_blas()
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._calls -= 1
             if not self._calls:
                 self._limit.restore_original_limits()
+                _release_blas()
+
+
+def _release_blas() -> None:
+    """threadpoolctl ignores other threads until the one that last set a limit has left a `with` block."""
+    with _blas().limit(limits=None):
+        pass
 
 
 _blas = cache(ThreadpoolController)

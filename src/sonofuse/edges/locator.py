@@ -66,7 +66,7 @@ class Guesses:
     def best(self, count: int, apart: float = 0.0, turned: float = np.inf) -> Guesses:
         """The best guesses, less those within `apart` sizes and about `turned` radians of a better one."""
         order = np.argsort(-self.scores, kind="stable")[: 40 * count]
-        kept = []
+        kept: list[int] = []
         while apart and len(order) and len(kept) < count:
             kept.append(order[0])
             order = order[~self[order].near(self.pose(order[0]), apart, turned)]

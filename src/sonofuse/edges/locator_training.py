@@ -104,10 +104,10 @@ def _batch(
 
     inputs = np.empty((len(kind), INPUTS), np.float32)
     for first in range(0, len(kind), each):
-        image, rows = rng.integers(len(poses)), slice(first, first + each)
+        image, rows = int(rng.integers(len(poses))), slice(first, first + each)
         frame = poses[image].axes * poses[image].size
         centres, frames = poses[image].centre + places[rows] @ frame.T, frame @ shapes[rows]
-        other = rng.integers(len(decoys))
+        other = int(rng.integers(len(decoys)))
         if not len(decoys[other].sizes):
             contrasts[image].look(centres, frames, inputs[rows])
             right[rows][-_FAR:] = True

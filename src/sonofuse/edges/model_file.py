@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import fields
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ def read_model(source: FilePath) -> Model:
         return _build(header["model"], arrays)
 
 
-@cache
+@lru_cache(4)
 def model_fingerprint(model: Model) -> str:
     return _digest(*_flatten(model))
 

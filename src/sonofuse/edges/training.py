@@ -153,7 +153,7 @@ def _fit_box(examples: Sequence[Example], resolution: float) -> Box:
     def occupied(example: Example) -> np.ndarray:
         return resample(example.regions, example.grid, room.grid(example.pose), nearest=True) > 0
 
-    share = np.mean(thread_map(occupied, examples[:100]), axis=0, dtype=np.float32)
+    share = np.array(thread_map(occupied, examples[:100])).mean(axis=0)
     share = np.maximum(share, share[:, ::-1])
     support = dilate(share > 0.08, max(1, round(0.1 * size / resolution)))
     spans = [np.flatnonzero(support.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]

@@ -43,7 +43,7 @@ def grow_tree(samples: Samples, min_leaf: int, seed: int) -> Tree:
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(samples.values))[: 2 * len(samples.values) // 3]
     codes = _encode(samples.patches, rng)
-    on_edge = (samples.patches >= EDGE).any(axis=1)
+    on_edge = samples.patches.max(axis=1) >= EDGE
     offsets = samples.offsets.reshape(len(on_edge), -1)
     counts = np.arange(_EXAMINED + 1)
     n_log_n = counts * np.log(np.maximum(counts, 1))
@@ -64,7 +64,8 @@ def grow_tree(samples: Samples, min_leaf: int, seed: int) -> Tree:
             feature, threshold = split_by_classes(values, classes, least, n_log_n)
         return (first + feature, threshold) if feature >= 0 else (-1, 0)
 
-    pending, tests, links, patches, votes = [(order, 0)], [], [], [], []
+    pending, tests, links, votes = [(order, 0)], [], [], []
+    patches: list[np.ndarray] = []
     for rows, depth in pending:  # breadth first: the list grows as it is read
         feature, threshold = choose(rows) if len(rows) >= 2 * min_leaf and depth < _MAX_DEPTH else (-1, 0)
         if feature >= 0:

@@ -56,8 +56,8 @@ class Chambers:
         near = gaussian(blood, (_BAND**2 - 1) ** 0.5)
         band = _every_other((near > 0.06) & (near < 0.94))
         level = Level.of(self.fine, band, _FIT_CELL * self.prediction.pose.size, scan.fine, _FIT)
-        x, y, z = np.rint(grid.to_indices(level.points)).astype(int).T
-        slopes = gradient(blood)[:, z, y, x]
+        voxels = np.rint(grid.to_indices(level.points)).astype(int)
+        slopes = gradient(blood)[:, voxels[:, 2], voxels[:, 1], voxels[:, 0]]
         return replace(level, normals=(slopes / np.hypot(magnitude(slopes), 0.03)).T @ grid.direction.T)
 
 

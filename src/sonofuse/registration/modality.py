@@ -6,7 +6,7 @@ from sonofuse.core.image import Image
 
 
 def evident_modality(scan: Image) -> str | None:
-    """`ct` for Hounsfield units and `mr` for magnitudes past 8 bits; None where the values leave it open."""
+    """`ct` for Hounsfield units and `mr` for other magnitudes that are no echo's; None where the values leave it open."""
     values = scan.volume[tuple(slice(None, None, 1 + n // 48) for n in scan.volume.shape)]
     low, high = np.percentile(values, (0.5, 99.9))
 
@@ -16,4 +16,6 @@ def evident_modality(scan: Image) -> str | None:
     if low < -80 and high > 150 and share(-150, 150) > 0.05 and share(-1100, -700) + share(-130, -50) > 0.01:
         return "ct"
     offset_ct = share(950, 1150) > 0.2 and share(450, 750) < 0.08  # stored without its intercept
-    return "mr" if low > -0.02 * high and high > 256 and not offset_ct else None
+    # An echo has 8 bits, or else fills only a cone.
+    no_echo = high > 256 or (values.dtype.itemsize > 1 and (values > 0).mean() > 0.7)
+    return "mr" if low > -0.02 * high and no_echo and not offset_ct else None

@@ -120,7 +120,7 @@ class Match:
             return score, pull_back(self.scan.forces(slopes, pulls))
 
         scores, gradients = zip(*thread_map(piece, range(len(cuts) - 1)), strict=True)
-        return sum(scores) / len(self.points), sum(gradients) / len(self.points)
+        return sum(scores) / len(self.points), np.sum(gradients, axis=0) / len(self.points)
 
     def score(self, transform: Transform) -> float:
         """The mean similarity; 0 where nothing overlaps."""

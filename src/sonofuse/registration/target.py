@@ -11,7 +11,6 @@ from sonofuse.core.transforms import Affine
 from sonofuse.edges.model import Model
 from sonofuse.edges.model_file import BUNDLED, bundled_model
 from sonofuse.edges.sighting import RECOGNISED, Sighting
-from sonofuse.filters.field_of_view import find_cone
 from sonofuse.registration import unlearned
 from sonofuse.registration.chambers import Chambers
 from sonofuse.registration.evidence import SURE, recognition
@@ -22,6 +21,7 @@ from sonofuse.registration.verdict import Alignment
 
 LEARNED = ("regions", "pem")
 METHODS = ("auto", *LEARNED, *unlearned.METHODS)
+_FAINT = RECOGNISED - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +49,13 @@ class Target:
         if self.modality not in (None, *BUNDLED):
             raise InputError(f"The modality {self.modality!r} is unknown. Choose ct, mr or us.")
         self.modality = self.modality or self.scan.modality or evident_modality(self.scan)
-        if not self.modality and not self.scan_model:
-            self.modality = self._recognised_modality()
 
     @property
     def models(self) -> tuple[Model, Model]:
         """For the echo and for the scan."""
-        return self.echo_model or bundled_model("us"), self.scan_model or bundled_model(self.modality)
+        return self.echo_model or bundled_model("us"), self.scan_model or bundled_model(
+            self.modality or self._recognised_modality()
+        )
 
     @property
     def sighting(self) -> Sighting:
@@ -68,25 +68,25 @@ class Target:
         seen = Sighting.of(echo, self.models[0])
         if self.method == "pem":
             return Outcome(align_edges(seen, self.sighting, echo.grid, start, rigid=rigid), seen)
-        less, more = sorted((seen.confidence, self.sighting.confidence))
-        if (
-            self.method == "regions"
-            or self.echo_model
-            or self.scan_model
-            or (less > RECOGNISED - 1 and less + more > 2 * SURE)
-        ):
-            is_echo = self.modality == "us"
+        if self.method == "regions" or self.echo_model or self.scan_model or self._both_show_a_heart(seen):
+            sighting, is_echo = self.sighting, self.modality == "us"
             return Outcome(
-                align_regions(seen, self.sighting, echo.grid, start, rigid=rigid, scan_is_echo=is_echo), seen
+                align_regions(seen, sighting, echo.grid, start, rigid=rigid, scan_is_echo=is_echo), seen
             )
 
         method = unlearned.best_method(self.modality)
         alignment = self._align_unlearned(method, echo, start, rigid)
-        if more > SURE:  # a heart in one image only
-            lacking = recognition("echo" if less == seen.confidence else "scan", less, failed=-100)
+        scan = self.sighting.confidence if self.modality else self._sight(bundled_model("mr")).confidence
+        if max(seen.confidence, scan) > SURE:  # a heart in one image only
+            lacking = recognition(
+                *min(("echo", seen.confidence), ("scan", scan), key=lambda side: side[1]), failed=-100
+            )
             alignment = replace(alignment, checks=(*alignment.checks, lacking))
-        note = f"No heart was recognised in both images, so {method}, which needs no model, started from the given pose."
-        return Outcome(alignment, None, (note,))
+        return Outcome(
+            alignment,
+            None,
+            (f"The images do not both show a heart that the models know, so {method} was used.",),
+        )
 
     def follow(self, echo: Image, last: Outcome, rigid: bool) -> Outcome:
         """Register the next frame of a sequence, starting from the last."""
@@ -104,6 +104,12 @@ class Target:
     def _chambers(self) -> Chambers:
         return Chambers.of(self.sighting.prediction, self.modality == "us")
 
+    def _both_show_a_heart(self, echo: Sighting) -> bool:
+        """A clear heart in one image vouches for a faint one in the other."""
+        if echo.confidence < (_FAINT if self.modality else SURE):
+            return False
+        return self.sighting.confidence > max(_FAINT, 2 * SURE - echo.confidence)
+
     def _sight(self, model: Model) -> Sighting:
         if model not in self._sightings:
             self._sightings[model] = Sighting.of(self.scan, model)
@@ -115,12 +121,12 @@ class Target:
         )
 
     def _recognised_modality(self) -> str:
-        """Only a heart with bright blood, or an 8-bit image that fills its box, can pass for an MR."""
-        if self._sight(bundled_model("mr")).confidence > SURE or (
-            self.scan.volume.max() <= 400 and self.scan.volume.min() >= 0 and find_cone(self.scan).all()
-        ):
-            return "mr"
-        raise InputError(
-            f"{self.scan.name} does not say what kind of scan it is, and its values leave it open. "
-            "Give --modality ct, mr or us."
-        )
+        """Where a model is needed and the scan's values leave its kind open, the model that is sure of it."""
+        best = max(BUNDLED, key=lambda name: self._sight(bundled_model(name)).confidence)
+        if self._sight(bundled_model(best)).confidence < SURE + 1.5:
+            raise InputError(
+                f"{self.scan.name} does not say what kind of scan it is, and its values leave it open. "
+                "Give --modality ct, mr or us."
+            )
+        self.modality = best
+        return best

@@ -84,6 +84,6 @@ def paint_chest(canvas: Canvas, heart: Heart, axes: np.ndarray, rng: np.random.G
     spine = rng.uniform(0.62, 0.8) * depth
     blob(Tissue.MUSCLE, (0, spine + 30, 0), (45, 32, _LONG))
     blob(Tissue.BONE, (0, spine, 0), (19, 17, _LONG))
-    aorta, radius = rng.normal((24, spine - 24, 0), 5), rng.uniform(9, 17)
-    blob(Tissue.GUT, aorta, (radius + 2, radius + 2, _LONG))
-    blob(Tissue.VESSEL, aorta, (radius, radius, _LONG))
+    aorta, bore = rng.normal((24, spine - 24, 0), 5), rng.uniform(9, 17)
+    blob(Tissue.GUT, aorta, (bore + 2, bore + 2, _LONG))
+    blob(Tissue.VESSEL, aorta, (bore, bore, _LONG))

@@ -6,9 +6,11 @@ towards the right ventricle and the y axis towards the anterior wall.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sonofuse.core.transforms import rotation
 from sonofuse.simulation.canvas import Canvas, Tissue
@@ -109,7 +111,11 @@ class Heart:
             (25, 50, 85),
         ]
         cava = [(outer + 22, -55, 22), (outer + 18, -5, 32), (outer + 20, 85, 85)]
-        vessels = [(Tissue.AORTA, aorta, 14.5), (Tissue.PULMONARY, trunk, 12.5), (Tissue.RA, cava, 10)]
+        vessels: list[tuple[Tissue, Sequence[ArrayLike], float]] = [
+            (Tissue.AORTA, aorta, 14.5),
+            (Tissue.PULMONARY, trunk, 12.5),
+            (Tissue.RA, cava, 10),
+        ]
         vessels += [
             (Tissue.LA, [(-3, -4, 30), (x, y, 58)], 6.5) for x, y in ((-45, 15), (-45, -25), (25, -5))
         ]

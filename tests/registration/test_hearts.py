@@ -1,0 +1,128 @@
+"""Whole registrations with the bundled models. The scans are real; the echoes, but for the TTE, simulated."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import sonofuse as sf
+from sonofuse.core.transforms import Affine, fit_rigid, rotation
+from sonofuse.evaluation.starts import any_start, near_start, shuffle_axes, with_pose
+from sonofuse.io.points import read_point_pairs
+from sonofuse.registration.deformation import jacobians
+from sonofuse.registration.modality import evident_modality
+from sonofuse.simulation.pairs import Pair
+
+
+@pytest.fixture
+def load(data):
+    def load(name, pose=None):
+        scan = "ct/ct.nii.gz" if name.startswith("ct") else f"acdc/test/patient{name[2:]}_ED.nii.gz"
+        echo_points, scan_points = map(np.asarray, read_point_pairs(data / "pairs" / name / "points.csv"))
+        pose = pose(echo_points, scan_points) if pose else Affine()
+        echo = with_pose(sf.read(data / "pairs" / name / "echo.nii.gz"), pose)
+        return Pair(echo, sf.read(data / scan), pose(echo_points), scan_points)
+
+    return load
+
+
+@pytest.mark.parametrize("name", ["mr101", "mr103", "mr106", "ct1"])
+def test_any_start(load, name, rng):
+    pair = load(name, lambda *_: any_start(rng))
+    fusion = sf.register(shuffle_axes(pair.echo, rng), shuffle_axes(pair.scan, rng))
+    assert (fusion.method, fusion.verdict) == ("regions", "good")
+    assert pair.error(fusion.echo_to_scan) < 3.2
+    assert jacobians(fusion.echo_to_scan, pair.echo.grid.points()[::101]).min() > 0
+    assert np.abs(fusion.scan_to_echo(fusion.echo_to_scan(pair.echo_points)) - pair.echo_points).max() < 0.1
+
+
+def test_deformation_explains_a_strained_pair(load):
+    pair = load("mr107")
+    rigid, deformable = (
+        sf.register(pair.echo, pair.scan, rigid=rigid).echo_to_scan for rigid in (True, False)
+    )
+    np.testing.assert_allclose(rigid.linear @ rigid.linear.T, np.eye(3), atol=1e-9)
+    assert pair.error(deformable) < 0.7 * pair.error(rigid) < 5
+
+
+def test_the_papers_method(load, rng):
+    pairs = [load(name, lambda *points: near_start(*points, rng)) for name in ("mr101", "mr104", "mr106")]
+    assert np.median([p.error(sf.register(p.echo, p.scan, method="pem").echo_to_scan) for p in pairs]) < 4.5
+
+
+def test_simpleitk_maps_points_as_we_do_on_an_oblique_grid(load, rng, tmp_path):
+    pair = load("mr102", lambda *_: any_start(rng))
+    fusion = sf.register(pair.echo, pair.scan)
+    fusion.save(tmp_path, report=False)
+    for name, points in ("echo_to_scan", pair.echo_points), ("scan_to_echo", pair.scan_points):
+        theirs = sitk.ReadTransform(str(tmp_path / f"{name}.h5"))
+        np.testing.assert_allclose(
+            [theirs.TransformPoint(p) for p in points], getattr(fusion, name)(points), atol=1e-6
+        )
+
+
+def test_threads_change_nothing(load, monkeypatch):
+    pair = load("mr105")
+
+    def run(_=None):
+        return sf.register(pair.echo, pair.scan).echo_to_scan(pair.echo_points)
+
+    monkeypatch.setenv("SONOFUSE_THREADS", "1")
+    alone = run()
+    monkeypatch.setenv("SONOFUSE_THREADS", "3")
+    with ThreadPoolExecutor(2) as pool:
+        np.testing.assert_array_equal(list(pool.map(run, range(2))), [alone] * 2)
+
+
+def test_the_real_echo_lands_lv_on_lv_and_rv_on_rv(data):
+    labels = sf.read(data / "acdc/test/patient101_ED_gt.nii.gz")
+    echo = sf.read(data / "echo3d/TTE.mhd")
+    fusion = sf.register(echo, data / "acdc/test/patient101_ED.nii.gz", rigid=True)
+    landed = labels.grid.to_indices(
+        fusion.echo_to_scan(echo.grid.to_points([(104, 120, 100), (104, 68, 110)]))
+    )
+    assert [labels.volume[z, y, x] for x, y, z in np.rint(landed).astype(int)] == [3, 1]
+
+
+def test_starts_from_point_pairs_and_from_a_transform(load, data, tmp_path):
+    pair = load("mr101")
+    best = fit_rigid(pair.echo_points, pair.scan_points)
+    sitk.WriteTransform(sitk.AffineTransform(best.linear.ravel(), best.shift), str(tmp_path / "start.tfm"))
+    for start in data / "pairs/mr101/points.csv", tmp_path / "start.tfm":
+        assert pair.error(sf.register(pair.echo, pair.scan, start=start).echo_to_scan) < 3.2
+    with pytest.raises(sf.InputError, match="mirror"):
+        sf.register(pair.echo, pair.scan, start=best @ Affine.of(np.diag([-1, 1, 1])))
+
+
+def spoiled(pair, fault, data, rng):
+    best = fit_rigid(pair.echo_points, pair.scan_points)
+    if fault == "roll":
+        return pair, {
+            "start": Affine.of(rotation(2.5 * best.linear[:, 2]), about=pair.scan_points.mean(axis=0)) @ best
+        }
+    if fault == "spacing":
+        wrong = Affine.of(1.4 * np.eye(3))
+        return replace(pair, echo=with_pose(pair.echo, wrong), echo_points=wrong(pair.echo_points)), {}
+    if fault == "half stack":
+        box = (slice(5, None), slice(None), slice(None))
+        return replace(pair, scan=sf.Image(pair.scan.volume[box], pair.scan.grid.cropped(box))), {}
+    if fault == "noise":
+        return replace(pair, echo=sf.Image(rng.integers(255, size=pair.echo.grid.shape), pair.echo.grid)), {}
+    return replace(pair, scan=sf.read(data / "resect/Case24-T1.nii.gz")), {}
+
+
+@pytest.mark.parametrize("fault", ["roll", "spacing", "half stack", "noise", "brain"])
+def test_a_wrong_result_is_never_good(load, fault, data, rng):
+    pair, options = spoiled(load("mr104"), fault, data, rng)
+    fusion = sf.register(pair.echo, pair.scan, **options)
+    assert (fusion.verdict != "good" and fusion.reasons) or pair.error(fusion.echo_to_scan) < 5
+
+
+def test_the_modality_is_read_from_the_values_or_asked_for(load, data):
+    pair, ct = load("mr101"), sf.read(data / "ct/ct.nii.gz")
+    assert (evident_modality(ct), evident_modality(pair.scan)) == ("ct", "mr")
+    assert evident_modality(replace(ct, volume=np.maximum(ct.volume + 1024, 0))) is None
+    with pytest.raises(sf.InputError, match="--modality"):
+        sf.register(pair.echo, data / "resect/Case24-US-before.nii.gz")
