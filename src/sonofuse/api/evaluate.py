@@ -13,7 +13,8 @@ import numpy as np
 from sonofuse.api.edges import ModelSource, edge_map, load_model
 from sonofuse.api.evaluate_edges import score_model
 from sonofuse.api.evaluation_results import Evaluation
-from sonofuse.api.fusion import _read_pair, register
+from sonofuse.api.fusion import register
+from sonofuse.api.fusion_inputs import read_pair
 from sonofuse.api.fusion_results import Fusion
 from sonofuse.api.train import _blaming
 from sonofuse.core.errors import InputError
@@ -94,7 +95,7 @@ def evaluate(
         An edge model, the labels whose boundaries it should find, and how near counts, in mm or pixels.
     """
     files = dict(zip(_ANSWERS, (points, landmarks, echo_labels, scan_labels), strict=True))
-    options = {"echo_label": echo_label, "scan_label": scan_label, "modality": modality}
+    options: dict[str, Any] = {"echo_label": echo_label, "scan_label": scan_label, "modality": modality}
     options |= {"series": series, "phase": phase, "spacing": spacing}
     if isinstance(source, Fusion) or Path(source).expanduser().is_dir() or Path(source).name == RECORD:
         if starts or model is not None:
@@ -125,7 +126,8 @@ def evaluate(
         seed,
         {"rigid": rigid, "echo_model": models[0], "scan_model": models[1]},
     )
-    runs, planes = [], {}
+    runs = []
+    planes: dict[str, np.ndarray] = {}
     for index, row in enumerate(rows):
         given = files | options | {name: row.get(name) for name in options if row.get(name)}
         given |= {name: row.path(name) for name in _ANSWERS if row.get(name)}
@@ -174,10 +176,13 @@ class _Protocol:
         self, row: Row, given: Mapping[str, Any], progress: Progress, draw: bool
     ) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
         """The measures of one pair and, if asked, its representations."""
-        echo, scan = _read_pair(
+        echo, scan = read_pair(
             row.path("echo"), row.path("scan"), given["series"], given["phase"], given["spacing"]
         )
-        echo = echo.frame(0)
+        if echo.frames > 1:
+            raise InputError(
+                f"{echo.name} is a sequence. Save the frame that the answers belong to on its own."
+            )
         truth = _read_truth(given, echo.grid, scan.grid, echo)
         options = {**self.options, "modality": given["modality"]}
         if truth.points is None or len(truth.points[0]) < 3:  # the right pose is unknown, so ours stands in

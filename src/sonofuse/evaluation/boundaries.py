@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -70,8 +71,10 @@ def crests(edges: np.ndarray, grid: Grid) -> np.ndarray:
     smooth = gaussian(edges, 1.0 * thin[::-1])
     voxels = np.nonzero(edges >= THRESHOLDS[0])
     slopes = gradient(smooth) * thin[:, None, None, None].astype(np.float32)
-    hessians = np.stack([gradient(slope)[:, *voxels].T * thin for slope in slopes], axis=1)
-    across = np.linalg.eigh(hessians)[1][..., 0] @ grid.affine[:3, :3].T
+    tensors = np.zeros((len(voxels[0]), 3, 3), np.float32)  # the slopes nearby point across the ridge
+    for row, column in combinations_with_replacement(np.flatnonzero(thin), 2):
+        tensors[:, column, row] = gaussian(slopes[row] * slopes[column], 1.5 * thin[::-1])[voxels]
+    across = np.linalg.eigh(tensors)[1][..., -1] @ grid.affine[:3, :3].T
     points = grid.to_points(np.column_stack(voxels[::-1]))
     here, ahead, behind = (
         smooth[voxels],

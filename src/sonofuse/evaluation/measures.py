@@ -52,7 +52,7 @@ class Truth:
         seen = np.ones(echo.grid.shape, bool) if echo.field_of_view is None else echo.field_of_view
         carried = (resample(scan.volume, scan.grid, echo.grid, echo_to_scan) >= 0.5) & seen
         own = echo.volume & seen
-        dice = 2 * np.count_nonzero(carried & own) / max(np.count_nonzero(carried) + np.count_nonzero(own), 1)
+        dice = 2 * np.count_nonzero(carried & own) / max(int(carried.sum() + own.sum()), 1)
         moved, targets = echo_to_scan(self._echo_surface), self._scan_surface
         visible = sample(seen, echo.grid, echo_to_scan.inverse()(targets)) > 0.5
         both = np.concatenate([nearest_distances(moved, targets), nearest_distances(targets[visible], moved)])
@@ -101,7 +101,7 @@ def surface(mask: Image, interpolate: bool = True) -> np.ndarray:
     """
     if mask.field_of_view is None:  # labels that run into the border end there
         padded = Grid.from_affine(
-            np.add(mask.grid.size, 2), mask.grid.affine @ Affine.of(np.eye(3), -1).matrix
+            [n + 2 for n in mask.grid.size], mask.grid.affine @ Affine.of(np.eye(3), -1).matrix
         )
         mask = Image(np.pad(mask.volume, 1), padded, name=mask.name)
     voxels = np.nonzero(mask.volume)

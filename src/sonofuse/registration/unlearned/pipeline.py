@@ -16,7 +16,7 @@ from sonofuse.registration.verdict import Alignment
 
 _CANDIDATES = 5
 _SHIFTS = 2  # voxels that a block may move in a discrete search
-_KNOTS, _BENDING, _STRETCHING = 0.3, 0.02, 2.0  # with the size of the echo as the unit of length
+_KNOTS, _BENDING, _STRETCHING = 0.3, 0.01, 0.3  # with the size of the echo as the unit of length
 
 
 @own_threads
@@ -30,10 +30,9 @@ def align(
         return Alignment(method, start, start, (evidence.overlap(0.0),))
     candidates = thread_map(partial(_scored, scene), [start, *poses])
     recipe, (_, pose) = RECIPES[method], max(candidates, key=lambda candidate: candidate[0])
-    if recipe.discrete:
-        pose = _discrete_fit(scene, recipe, pose)
+    starts = [pose, _discrete_fit(scene, recipe, pose)] if recipe.discrete else [pose]
     levels = thread_map(lambda level: recipe.level(scene, level, pose), [COARSE, FINE])
-    pose = refine_rigid(levels[-1], pose)
+    pose = max((refine_rigid(levels[-1], rough) for rough in starts), key=levels[-1].overlap(pose).score)
     transform: Transform = pose
     if not rigid:
         stiffness = Stiffness(_KNOTS * scene.size, _BENDING * scene.size**2, _STRETCHING)

@@ -33,7 +33,7 @@ def brightness(view: View) -> Channels:
 
 
 def gradient_magnitude(view: View) -> Channels:
-    return _local([gaussian(magnitude(gradient(_above(view.volume, _DETAIL))), _PATCH)], view)
+    return _local([gaussian(magnitude(gradient(_above(view.volume, 2.0))), _PATCH)], view)
 
 
 def brightness_and_gradient(view: View) -> Channels:

@@ -95,7 +95,7 @@ def reach(size: float) -> float:
 
 
 def _bounds(mask: np.ndarray) -> tuple[slice, ...]:
-    plane = mask.any(axis=0)
+    plane = np.logical_or.reduce(mask)
     filled = (np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
     return tuple(slice(indices[0], indices[-1] + 1) for indices in filled)
 
