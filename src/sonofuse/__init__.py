@@ -8,6 +8,7 @@ from sonofuse.core.version import __version__
 # Names load on first use, so that `sonofuse --help` does not pay for NumPy, Numba and ITK.
 _HOMES = {
     "Evaluation": "api.evaluation_results",
+    "Cohort": "cohort.batch",
     "Fusion": "api.fusion_results",
     "Grid": "core.grid",
     "Image": "core.image",
@@ -20,6 +21,7 @@ _HOMES = {
     "Tissue": "api.tissue_results",
     "TissueComparison": "api.tissue_results",
     "apply": "api.apply",
+    "batch": "cohort.batch",
     "characterize": "api.tissue",
     "convert": "api.files",
     "demo": "api.demo",

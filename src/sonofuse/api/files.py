@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import os
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sonofuse.api.study import draft_manifest
+from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.points import PointSet
 from sonofuse.io.dicom import SeveralSeriesError
@@ -16,7 +21,8 @@ from sonofuse.io.images import Choice, ImageSource, Spacing, load, read_image, w
 from sonofuse.io.meshes import is_mesh, read_mesh, write_mesh
 from sonofuse.io.outputs import check_output, staged_file
 from sonofuse.io.points import holds_points, read_points, write_points
-from sonofuse.io.reading import FilePath, has_suffix
+from sonofuse.io.reading import FilePath, has_suffix, parsing
+from sonofuse.io.tables import write_table
 
 if TYPE_CHECKING:
     from meshio import Mesh
@@ -37,6 +43,8 @@ class ImageInfo:
     modality: str | None = None
     notes: tuple[str, ...] = ()
     series: tuple[str, ...] = ()
+    manifest: tuple[dict[str, str], ...] = ()
+    """Of a study folder, a draft for `batch`. Paths are relative to `out`, or else to the working folder."""
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -58,7 +66,11 @@ class ImageInfo:
                 "modality": [self.modality or "unknown"],
             }
         rows |= {"notes": list(self.notes), "series": list(self.series)}
-        return "\n".join(f"{'' if i else key:<11}{line}" for key in rows for i, line in enumerate(rows[key]))
+        text = "\n".join(f"{'' if i else key:<11}{line}" for key in rows for i, line in enumerate(rows[key]))
+        table = io.StringIO()
+        cells = [row.values() for row in self.manifest]
+        csv.writer(table, lineterminator="\n").writerows([*self.manifest[:1], *cells])
+        return f"{text}\n\n{table.getvalue()}".strip()
 
 
 def read(source: ImageSource, *, series: Choice = None, phase: Choice = None, spacing: Spacing = None) -> Any:
@@ -95,9 +107,51 @@ def write(thing: ImageSource | PointSet | Mesh, path: FilePath) -> None:
 
 
 def info(
-    path: ImageSource, *, series: Choice = None, phase: Choice = None, spacing: Spacing = None
+    path: ImageSource,
+    *,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    out: FilePath | None = None,
 ) -> ImageInfo:
-    """Describe an image, and list the series in a DICOM folder. The options are those of `read`."""
+    """Describe an image, list the series in a DICOM folder, or draft the manifest of a study folder.
+
+    `out` is a new file for the manifest. The other options are those of `read`.
+    """
+    folder = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
+    if out is not None and check_output(out, folder=False).exists():
+        raise InputError(f"{out} exists, and may hold your edits. Remove it, or choose another name.")
+    rows = []
+    if folder and folder.is_dir() and series is None:
+        with parsing(folder, "a folder of images"):
+            rows = draft_manifest(folder.absolute())
+    if out is not None and not rows:
+        raise InputError(
+            f"No echo was found in {name_of(path)}. Name a folder of cases in which each echo is DICOM, "
+            "or has echo, us, tte or tee in its name."
+        )
+    home = Path(out or "manifest.csv").expanduser().absolute().parent.resolve()
+    for row in rows:
+        row |= {key: _relative(Path(row[key]), home) for key in ("echo", "scan") if row[key]}
+    if out is not None:
+        write_table(out, rows)
+    try:
+        described = (
+            _info(path, series, phase, spacing) if len({row["echo"] for row in rows}) < 2 else ImageInfo()
+        )
+    except InputError:
+        if not rows:
+            raise
+        described = ImageInfo()
+    return replace(described, manifest=tuple(rows))
+
+
+def _relative(path: Path, home: Path) -> str:
+    """Links among the files keep their names, which say what format they are."""
+    return Path(os.path.relpath(path.parent.resolve() / path.name, home)).as_posix()
+
+
+def _info(path: ImageSource, series: Choice, phase: Choice, spacing: Spacing) -> ImageInfo:
     if isinstance(path, Image):
         return _describe(read_image(path, phase=phase, spacing=spacing))
     try:

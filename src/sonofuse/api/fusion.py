@@ -5,23 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from sonofuse.api.edges import ModelSource, load_model
+from sonofuse.api.edges import ModelSource
+from sonofuse.api.following import Follower, PhaseSearch
+from sonofuse.api.fusion_inputs import Start, make_target, read_pair, read_start, require_volume
+from sonofuse.api.fusion_regions import Regions, read_regions
 from sonofuse.api.fusion_results import Fusion, Sources
+from sonofuse.api.track import Track
 from sonofuse.core.errors import InputError
-from sonofuse.core.image import Image
-from sonofuse.core.parallel import own_threads, thread_map
-from sonofuse.core.progress import Progress, silent
-from sonofuse.core.transforms import Affine, Transform, fit_rigid
+from sonofuse.core.parallel import own_threads
+from sonofuse.core.progress import Progress, part, silent
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, require_contrast
-from sonofuse.io.points import holds_points, read_point_pairs
-from sonofuse.io.reading import FilePath, read_text
-from sonofuse.registration.target import Target
 
-Start = FilePath | Transform
+if TYPE_CHECKING:
+    from sonofuse.api.tissue_results import Tissue
 
 
 @own_threads
@@ -36,6 +35,10 @@ def register(
     scan_model: ModelSource | None = None,
     start: Start = "auto",
     frame: int | None = None,
+    track: bool = False,
+    regions: ImageSource | None = None,
+    dynamic_range: float | None = None,
+    tissue: Tissue | None = None,
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
@@ -58,7 +61,15 @@ def register(
         `auto` finds a heart in any pose. `header` starts from where the headers put the images. Or give a
         transform from echo to scan, or a file with one or with three or more pairs of points.
     frame
-        The frame of a 4D echo, counted from 0.
+        The frame of a 4D echo, counted from 0. By default, the one that best matches the scan's phase.
+    track
+        Also follow the whole sequence, each frame from the last, into `Fusion.track`.
+    regions
+        Labels on the scan. `Fusion.regions` then holds a row for each, and the echo's maps on the scan.
+    dynamic_range
+        Of a log-compressed echo, in dB: the regions' speckle parameters are those of the linear envelope.
+    tissue
+        The echo's tissue result, for the regions. By default it is mapped with the default options.
     series, phase
         Choose among what the scan's folder or file holds.
     spacing
@@ -67,81 +78,111 @@ def register(
     timings: dict[str, float] = {}
     progress("Reading", 0)
     with _timed(timings, "reading"):
-        moving, fixed = _read_pair(echo, scan, series, phase, spacing)
-        moving = moving.frame(frame or 0)
-        models = [None if model is None else load_model(model) for model in (echo_model, scan_model)]
-        pose = _read_start(start, moving)
-    progress("Registering", 0.2)
+        sequence, fixed = read_pair(echo, scan, series, phase, spacing)
+        moving = sequence.frame(frame or 0)
+        if track and sequence.frames == 1:
+            raise InputError(f"{sequence.name} has one frame, so there is nothing to track. Give a 4D echo.")
+        target = make_target(fixed, method, modality, echo_model, scan_model)
+        follower = Follower(target, read_start(start, moving), rigid)
+        labels = None if regions is None else read_regions(regions, fixed.grid)
+
+    tracked, notes, search = None, [], PhaseSearch(sequence, follower)
+    if track:
+        with _timed(timings, "tracking"):
+            tracked = Track.of(search.every_frame(part(progress, 0.05, 0.8)))
+    if frame is None and sequence.frames > 1:
+        with _timed(timings, "choosing the frame"):
+            frame = search.best_frame(part(progress, 0.05, 0.8))
+            moving = sequence.frame(frame)
+        notes.append(f"Of frames 0 to {sequence.frames - 1}, frame {frame} matches the scan's phase best.")
+
+    progress("Registering", 0.2 if sequence.frames == 1 else 0.8)
     with _timed(timings, "registering"):
-        target = Target(fixed, str(method).lower(), modality and modality.lower(), *models)
-        outcome = target.align(moving, pose, rigid)
-    options: dict[str, Any] = {
-        "method": target.method,
-        "modality": target.modality,
-        "rigid": rigid,
-        "start": "auto" if pose is None else pose.matrix,
-        "frame": frame,
+        require_contrast(moving)
+        outcome = target.align(moving, follower.start, rigid)
+    if tracked:
+        checks = (*outcome.alignment.checks, tracked.check())
+        outcome = replace(outcome, alignment=replace(outcome.alignment, checks=checks))
+
+    measured = None
+    if labels is not None and outcome.alignment.verdict == "failed":
+        notes.append("The registration failed, so the regions were not measured.")
+    elif labels is not None:
+        progress("Measuring the regions", 0.9)
+        with _timed(timings, "regions"):
+            transform = outcome.alignment.transform
+            measured = Regions.of(labels, sequence, frame or 0, transform, tissue, dynamic_range)
+        if dynamic_range is None:
+            notes.append(
+                "The regions' speckle parameters take the echo for a linear envelope. "
+                "For a log-compressed B-mode, give --dynamic-range."
+            )
+
+    outcome = replace(outcome, notes=(*outcome.notes, *notes))
+    sources = Sources(moving, target, outcome, (echo, scan, echo_model, scan_model, start, regions))
+    options = _options(follower) | {"frame": frame, "track": track, "dynamic_range": dynamic_range}
+    return replace(Fusion.of(outcome, sources, options, timings), track=tracked, regions=measured)
+
+
+@dataclass(eq=False, repr=False)
+class PreparedScan:
+    """A scan that is kept ready for live frames. It remembers the last frame, so give each stream its own."""
+
+    _follower: Follower
+    _inputs: tuple[object, ...]
+
+    @own_threads
+    def follow(self, echo: ImageSource, *, spacing: Spacing = None) -> Fusion:
+        """Register the next frame, starting from the last. The first, and any after a loss, is searched for."""
+        timings: dict[str, float] = {}
+        with _timed(timings, "registering"):
+            frame = read_image(echo, spacing=spacing)
+            require_volume(frame)
+            if frame.frames > 1:
+                raise InputError(
+                    f"{frame.name} has {frame.frames} frames. Give one at a time: .frame(index)."
+                )
+            outcome = self._follower.step(frame)
+        sources = Sources(frame, self._follower.target, outcome, (echo, *self._inputs))
+        return Fusion.of(outcome, sources, _options(self._follower), timings)
+
+    def reset(self) -> None:
+        """Forget the last frame, as when the probe moves to another window."""
+        self._follower = self._follower.restarted(self._follower.rigid)
+
+    def __repr__(self) -> str:
+        target = self._follower.target
+        return f"PreparedScan({target.modality}, {target.scan.grid}, method {target.method})"
+
+
+@own_threads
+def prepare(
+    scan: ImageSource,
+    *,
+    modality: str | None = None,
+    method: str = "auto",
+    rigid: bool = False,
+    echo_model: ModelSource | None = None,
+    scan_model: ModelSource | None = None,
+    start: Start = "auto",
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+) -> PreparedScan:
+    """Read a scan once, for any number of echo frames. The options are those of `register`."""
+    fixed = read_image(scan, series=series, phase=phase, spacing=spacing)
+    target = make_target(fixed, method, modality, echo_model, scan_model)
+    follower = Follower(target, read_start(start, fixed), rigid)
+    return PreparedScan(follower, (scan, echo_model, scan_model, start))
+
+
+def _options(follower: Follower) -> dict[str, Any]:
+    return {
+        "method": follower.target.method,
+        "modality": follower.target.modality,
+        "rigid": follower.rigid,
+        "start": "auto" if follower.start is None else follower.start.matrix,
     }
-    return Fusion.of(
-        outcome,
-        Sources(moving, target, outcome, (echo, scan, echo_model, scan_model, start)),
-        options,
-        timings,
-    )
-
-
-def _read_pair(
-    echo: ImageSource, scan: ImageSource, series: Choice, phase: Choice, spacing: Spacing
-) -> tuple[Image, Image]:
-    readers = (lambda: read_image(echo), lambda: read_image(scan, series=series, phase=phase))
-    images = thread_map(lambda reader: reader(), readers)
-    if spacing is not None:
-        for index in [i for i, image in enumerate(images) if image.grid.spacing is None] or [0]:
-            images[index] = read_image(images[index], spacing=spacing)
-    for image in images:
-        require_volume(image)
-    if images[1].frames > 1:
-        raise InputError(
-            f"{images[1].name} holds {images[1].frames} phases. Choose one with --phase: in a cine MR, 0 is "
-            "usually end-diastole."
-        )
-    return images[0], images[1]
-
-
-def require_volume(image: Image) -> None:
-    if min(image.grid.size) < 3:
-        raise InputError(f"{image.name} is not a volume: it is {image.grid}. Registration needs 3D images.")
-    if image.grid.spacing is None:
-        raise InputError(f"{image.name} does not state its spacing. Give it in mm with --spacing.")
-    require_contrast(image)
-
-
-def _read_start(start: Start, echo: Image) -> Affine | None:
-    """The rigid pose that a start amounts to, or None to search."""
-    if isinstance(start, str) and start.lower() in ("auto", "header"):
-        return Affine() if start.lower() == "header" else None
-    name = "The start" if callable(start) else start
-    if callable(start) or not holds_points(start) or _holds_transform(start):
-        from sonofuse.io.transforms import read_transform
-
-        source = echo.grid.centre + (echo.grid.corners - echo.grid.centre) / 3
-        target = (start if callable(start) else read_transform(start))(source)
-    else:
-        source, target = (points.positions for points in read_point_pairs(start))
-    spreads = [np.linalg.svd(points - points.mean(axis=0), compute_uv=False) for points in (source, target)]
-    if len(source) < 3 or min(spread[1] for spread in spreads) < 1:
-        raise InputError(f"{name} does not fix a rotation. Give three or more pairs that are not in a line.")
-    pose = fit_rigid(source, target)
-    mirrored = fit_rigid(source * (-1, 1, 1), target)(source * (-1, 1, 1))
-    misses = [np.linalg.norm(placed - target, axis=1).mean() for placed in (pose(source), mirrored)]
-    if misses[0] > max(5, 3 * misses[1]):
-        raise InputError(f"{name} describes a mirror image. Check the order of the points and their axes.")
-    return pose
-
-
-def _holds_transform(path: FilePath) -> bool:
-    """A .txt file may hold points or an ITK transform."""
-    return str(path).lower().endswith(".txt") and read_text(path).startswith("#Insight Transform")
 
 
 @contextmanager

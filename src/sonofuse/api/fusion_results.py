@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonofuse.api.apply import Side, carry
+from sonofuse.api.fusion_measures import deformation_size, landmark_rows
+from sonofuse.api.fusion_regions import Regions
+from sonofuse.api.track import Track
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
-from sonofuse.core.parallel import own_threads
+from sonofuse.core.parallel import own_threads, thread_map
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.edges.model_file import model_fingerprint
 from sonofuse.filters.resample import resample
@@ -25,6 +28,12 @@ from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import fingerprint, grid_from_record, grid_to_record, read_record, write_record
 from sonofuse.registration.target import Outcome, Target
 from sonofuse.registration.verdict import Alignment, Check, Verdict
+from sonofuse.report.fusion import fusion_figure, fusion_page, saved_slices
+from sonofuse.report.page import PAGE, embed
+from sonofuse.report.slices import Slices, cut_slices
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FIELD_STEP = 3.0  # mm between the vectors of the displacement field
 
@@ -61,6 +70,10 @@ class Fusion:
     """In seconds."""
     _origin: Sources | Path
     """The images, or the folder that the result was loaded from."""
+    track: Track | None = None
+    """With `track=True`, the transform and the verdict of every frame."""
+    regions: Regions | None = None
+    """With `regions=`, a row for each label, and the echo's maps on the scan's grid."""
 
     def __post_init__(self) -> None:
         for name in "options", "timings":
@@ -110,6 +123,25 @@ class Fusion:
         """All the evidence for the verdict."""
         return self._alignment.checks
 
+    @property
+    def frame(self) -> int | None:
+        """The frame of a 4D echo that was registered."""
+        return self.options.get("frame")
+
+    @cached_property
+    def landmarks(self) -> tuple[Mapping[str, Any], ...]:
+        """The landmarks that both models found, and how far apart they lie in mm before and after."""
+        if isinstance(origin := self._origin, Path):
+            return tuple(self._record.get("landmarks", ()))
+        return landmark_rows(origin.outcome, origin.target, self._start)
+
+    @cached_property
+    def deformation(self) -> Mapping[str, float]:
+        """How far the rigid stage moved the organ from the start, and how much it was deformed after."""
+        if isinstance(origin := self._origin, Path):
+            return self._record.get("deformation", {})
+        return deformation_size(origin.outcome, origin.echo, self._start)
+
     @cached_property
     def scan_on_echo(self) -> Image:
         """The scan on the echo's grid, and 0 where it does not reach."""
@@ -122,7 +154,7 @@ class Fusion:
         """Carry an image, labels, points or a mesh to the `echo` or the `scan`, as `sonofuse.apply` does."""
         if self.verdict == "failed":
             raise InputError(f"This registration failed, so nothing is carried through it. {self.reasons[0]}")
-        transforms = {"echo_to_scan": self.echo_to_scan, "scan_to_echo": self.scan_to_echo}
+        transforms: dict[str, Any] = {"echo_to_scan": self.echo_to_scan, "scan_to_echo": self.scan_to_echo}
         return carry(
             thing, to=to, **transforms, echo_grid=self.echo_grid, scan_grid=self.scan_grid, **options
         )
@@ -135,16 +167,18 @@ class Fusion:
     @own_threads
     def write_into(self, folder: Path, *, report: bool = True, case: str | None = None) -> None:
         """The files of `save`, as a part of a larger result that is being staged."""
-        from sonofuse.io.transforms import write_displacement_field, write_transform
-
         folder.mkdir(exist_ok=True)
-        write_transform(self.echo_to_scan, folder / "echo_to_scan.h5")
-        write_transform(self.scan_to_echo, folder / "scan_to_echo.h5")
-        write_transform(self.rigid, folder / "echo_to_scan_rigid.tfm")
-        field_grid = self.echo_grid.with_step(_FIELD_STEP)
-        write_displacement_field(self.echo_to_scan, field_grid, folder / "echo_to_scan_field.nii.gz")
-        write_image(self.scan_on_echo, folder / "scan_on_echo.nii.gz")
         origin = self._origin
+        jobs: list[Callable[[], Any]] = [
+            lambda: self._record["sha256"] if isinstance(origin, Path) else origin.fingerprints(),
+            lambda: report and (folder / PAGE).write_text(self._page(case), encoding="utf-8"),
+            lambda: self._write_transforms(folder),
+            lambda: write_image(self.scan_on_echo, folder / "scan_on_echo.nii.gz"),
+        ]
+        fingerprints, *_ = thread_map(lambda job: job(), jobs)  # one's imports overlap another's kernels
+        for extra in self.track, self.regions:
+            if extra:
+                extra.write_into(folder)
         record = {
             "case": case,
             "verdict": self.verdict,
@@ -153,13 +187,15 @@ class Fusion:
             "notes": self.notes,
             "checks": [asdict(check) for check in self.checks],
             "options": self.options,
-            "sha256": read_record(origin, "fusion")["sha256"]
-            if isinstance(origin, Path)
-            else origin.fingerprints(),
+            "sha256": fingerprints,
             "timings": self.timings,
             "echo_grid": grid_to_record(self.echo_grid),
             "scan_grid": grid_to_record(self.scan_grid),
             "rigid": self.rigid.matrix,
+            "landmarks": self.landmarks,
+            "deformation": self.deformation,
+            "track": self.track and self.track.records,
+            "regions": self.regions and self.regions.rows,
         }
         write_record(folder, "fusion", record)
 
@@ -174,9 +210,54 @@ class Fusion:
             rigid = Affine(np.array(record["rigid"], float).reshape(4, 4))
             alignment = Alignment(record["method"], rigid, read_transform(home / "echo_to_scan.h5"), checks)
             grids = grid_from_record(record["echo_grid"]), grid_from_record(record["scan_grid"])
-            return cls(alignment, *grids, tuple(record["notes"]), record["options"], record["timings"], home)
+            track = Track(tuple(record["track"]), home) if record.get("track") else None
+            regions = Regions.load(record["regions"], home) if record.get("regions") else None
+            notes = tuple(record["notes"])
+            return cls(alignment, *grids, notes, record["options"], record["timings"], home, track, regions)
+
+    @own_threads
+    def plot(self) -> Figure:
+        """Three planes through both images, before and after, as a Matplotlib figure."""
+        if (slices := self._slices()) is None:
+            raise InputError(
+                "This result was saved without its report, which holds its pictures. Register again."
+            )
+        return fusion_figure(slices, str(self).partition("\n")[0])
+
+    @own_threads
+    def _repr_html_(self) -> str:
+        return embed(self._page(None), height=860)
 
     def __repr__(self) -> str:
         kind = "rigid" if self.options["rigid"] else "deformable"
         lines = [f"Fusion: {self.verdict} ({kind}, by {self.method})", *self.reasons]
+        lines += [repr(extra) for extra in (self.track, self.regions) if extra]
         return "\n  ".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    @property
+    def _start(self) -> Affine:
+        """Where the echo lay before: as the user or the headers put it."""
+        start = self.options.get("start", "auto")
+        return Affine() if isinstance(start, str) else Affine(np.array(start))
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        assert isinstance(self._origin, Path)
+        return read_record(self._origin, "fusion")
+
+    def _slices(self) -> Slices | None:
+        if isinstance(origin := self._origin, Path):
+            return saved_slices(origin / PAGE)
+        return cut_slices(origin.echo, origin.target, origin.outcome, self._start, self.landmarks)
+
+    def _page(self, case: str | None) -> str:
+        return fusion_page(self, self._slices(), case)
+
+    def _write_transforms(self, folder: Path) -> None:
+        from sonofuse.io.transforms import write_displacement_field, write_transform
+
+        write_transform(self.echo_to_scan, folder / "echo_to_scan.h5")
+        write_transform(self.scan_to_echo, folder / "scan_to_echo.h5")
+        write_transform(self.rigid, folder / "echo_to_scan_rigid.tfm")
+        field_grid = self.echo_grid.with_step(_FIELD_STEP)
+        write_displacement_field(self.echo_to_scan, field_grid, folder / "echo_to_scan_field.nii.gz")

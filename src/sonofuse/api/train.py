@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sonofuse.api.cluster import cluster_executor
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -53,6 +54,7 @@ def train(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    scheduler: str | None = None,
     executor: Executor | None = None,
     progress: Progress = silent,
 ) -> Model:
@@ -72,6 +74,8 @@ def train(
         The working resolution in mm, by default a 32nd of the organ's size (in 2D, a 72nd). Lower is slower.
     effort
         Scales the length of the training. Raising it helps only with many images.
+    scheduler
+        The address of a Dask scheduler, or its scheduler file. Its workers grow the trees.
     executor
         Grows the trees of each forest, in place of this process's threads.
     """
@@ -115,8 +119,10 @@ def train(
         return Example(Working.of(image_of(case.row), step), region, grid, pose, landmarks)
 
     task = Task(values, edged, roles, names or LANDMARKS, step, mirror=not names)
-    examples = thread_map(example, np.random.default_rng(seed).permutation(len(cases)).tolist())
-    model = train_model(examples, task, Effort().scaled(effort), seed, executor, part(progress, 0.05, 1))
+    with cluster_executor(scheduler) as cluster:
+        examples = thread_map(example, np.random.default_rng(seed).permutation(len(cases)).tolist())
+        budget = Effort().scaled(effort)
+        model = train_model(examples, task, budget, seed, cluster or executor, part(progress, 0.05, 1))
     if out is not None:
         write_model(model, out)
     return model

@@ -23,6 +23,7 @@ _COMMANDS = {
     "edges": "Map the probability of the organ's boundaries.",
     "train": "Train an edge model on labelled images.",
     "simulate": "Simulate labelled images of hearts.",
+    "batch": "Run both jobs on every case of a manifest.",
     "info": "Show an image's size, spacing, orientation and frames.",
     "convert": "Write an image in another format.",
 }

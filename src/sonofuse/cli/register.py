@@ -19,6 +19,9 @@ def register(
     scan_model: str | None = None,
     start: str = "auto",
     frame: int | None = None,
+    track: bool = False,
+    regions: Path | None = None,
+    dynamic_range: float | None = None,
     case: str | None = None,
     report: bool = True,
     series: Series = None,
@@ -48,13 +51,19 @@ def register(
     start
         auto, header, or a file with an echo-to-scan transform or three or more pairs of points.
     frame
-        The frame of a 4D echo, counted from 0.
+        The frame of a 4D echo, counted from 0. By default, the one that best matches the scan's phase.
+    track
+        Also follow the whole sequence, with a transform and a verdict for each frame.
+    regions
+        Labels on the scan. Also writes a row for each, and the echo and its maps on the scan's grid.
+    dynamic_range
+        Of a log-compressed echo, in dB, for the regions' speckle parameters.
     case
         Your own label for the report.
     report
         Write report.html.
     """
-    check_output(out, [echo, scan, echo_model, scan_model, start], folder=True)
+    check_output(out, [echo, scan, echo_model, scan_model, start, regions], folder=True)
     with progress_bar() as progress:
         fusion = sf.register(
             echo,
@@ -66,12 +75,15 @@ def register(
             scan_model=scan_model,
             start=start,
             frame=frame,
+            track=track,
+            regions=regions,
+            dynamic_range=dynamic_range,
             series=series,
             phase=phase,
             spacing=spacing,
-            progress=part(progress, 0, 0.6),
+            progress=part(progress, 0, 0.8),
         )
-        progress("Writing", 0.6)
+        progress("Writing", 0.8)
         fusion.save(out, report=report, case=case)
     print(fusion)
     return FAILED if fusion.verdict == "failed" else 0

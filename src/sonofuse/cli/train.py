@@ -14,6 +14,7 @@ def train(
     resolution: float | None = None,
     effort: float = 1.0,
     seed: int = 0,
+    scheduler: str | None = None,
     series: Series = None,
     phase: Phase = None,
     spacing: Spacing = None,
@@ -36,6 +37,8 @@ def train(
         Scales the length of the training.
     seed
         The same seed gives the same model.
+    scheduler
+        The address of a Dask scheduler, or its scheduler file. Its workers grow the trees.
     """
     with progress_bar() as progress:
         model = sf.train(
@@ -46,6 +49,7 @@ def train(
             resolution=resolution,
             effort=effort,
             seed=seed,
+            scheduler=scheduler,
             series=series,
             phase=phase,
             spacing=spacing,

@@ -67,14 +67,12 @@ def rgb(colour: str) -> np.ndarray:
     return np.array(list(bytes.fromhex(colour[1:])), np.float32)
 
 
-def data_uri(picture: np.ndarray, *, lossless: bool = False) -> str:
-    """A uint8 picture, grey or RGB, as the `src` of an <img>. JPEG is some five times smaller on speckle."""
+def data_uri(picture: np.ndarray, *, quality: int = 90, most: int | None = _MOST_PIXELS) -> str:
+    """A uint8 picture, grey or RGB and at `most` so many pixels across, as the `src` of an <img>."""
     from PIL import Image
 
     buffer, image = io.BytesIO(), Image.fromarray(picture)
-    image.thumbnail((_MOST_PIXELS, _MOST_PIXELS))
-    kind, settings = (
-        ("png", {"compress_level": 1}) if lossless else ("jpeg", {"quality": 90, "subsampling": 0})
-    )
-    image.save(buffer, kind, **settings)
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    if most:
+        image.thumbnail((most, most))
+    image.save(buffer, "jpeg", quality=quality, subsampling=0)  # some five times smaller than PNG on speckle
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

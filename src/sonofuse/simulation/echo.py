@@ -47,11 +47,12 @@ def scan_echo(
     flaws: float | None = None,
     missing_wall: bool | None = None,
     strain: float = 0.0,
+    speckle: np.random.Generator | None = None,
 ) -> Acquisition:
     """An 8-bit echo in the probe's coordinates. What is not given is drawn at random.
 
     `half_angle` is in degrees. `flaws` runs from 0, an ideal window, to 1, with heavy shadow and clutter.
-    `strain` deforms the body by that many mm on average.
+    `strain` deforms the body by that many mm on average. `speckle` draws the scatterers, in place of `rng`.
     """
     u = rng.uniform
     placement, depth = _place_probe(body, view or str(rng.choice(list(VIEWS), p=list(VIEWS.values()))), rng)
@@ -66,7 +67,7 @@ def scan_echo(
     tissues = body.tissues_on(counted, Chain((Affine(beams.affine), Sector(), to_body)), detail=8 / spacing)
     flaws = u() if flaws is None else flaws
     power = _echo_power(tissues, beams, flaws, u() < 0.45 if missing_wall is None else missing_wall, rng)
-    grey = _display(_speckle(power, beams, rng), rng)
+    grey = _display(_speckle(power, beams, speckle or rng), rng)
 
     extent = np.array([*(2 * depth * np.sin(angles)), depth])
     grid = Grid(tuple(extent / spacing + 2), (spacing,) * 3, np.array([*(-extent[:2] / 2), 0]))

@@ -1,0 +1,130 @@
+"""Following an echo from frame to frame, and finding the frame that shows the scan's phase."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sonofuse.core.image import Image
+from sonofuse.core.progress import Progress
+from sonofuse.core.transforms import Affine
+from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.resample import resample, shrink
+from sonofuse.filters.smooth import masked_gaussian
+from sonofuse.registration.target import Outcome, Target
+from sonofuse.registration.verdict import VERDICTS, Alignment, Check
+
+_PATIENCE = 8  # frames between two searches, for as long as following is in doubt
+_WIDEST_STRIDE = 6  # frames: about a quarter of a heartbeat
+_ACROSS = 48  # voxels, where grey values are compared
+_BLANK = Check("contrast", 0, 1, 0.5, "The frame is blank. Check the probe's contact, or the export.")
+
+
+@dataclass(eq=False)
+class Follower:
+    """Starts each frame from the last, and searches afresh where that goes wrong."""
+
+    target: Target
+    start: Affine | None
+    rigid: bool
+    last: Outcome | None = None
+    _wait: int = 0
+
+    def restarted(self, rigid: bool) -> Follower:
+        return Follower(self.target, self.start, rigid)
+
+    def step(self, echo: Image) -> Outcome:
+        if echo.volume.min() == echo.volume.max():
+            pose = self.last.alignment.rigid if self.last else self.start or Affine()
+            return Outcome(Alignment(self.target.method, pose, pose, (_BLANK,)), None)
+        self._wait -= 1
+        outcome = self.last and self._follow(echo, self.last)
+        if outcome is None or _gravity(outcome) > (self._wait > 0):
+            fresh = self.target.align(echo, self.start, self.rigid)
+            outcome, self._wait = min(outcome or fresh, fresh, key=_gravity), _PATIENCE
+        if outcome.alignment.verdict != "failed":
+            self.last = outcome
+        return outcome
+
+    def _follow(self, echo: Image, last: Outcome) -> Outcome:
+        """Following weighs no rival poses, so a doubt about those stays until the next search."""
+        outcome = self.target.follow(echo, last, self.rigid)
+        own = outcome.alignment.checks
+        kept = [check for check in last.alignment.checks if all(check.name != new.name for new in own)]
+        return replace(outcome, alignment=replace(outcome.alignment, checks=(*own, *kept)))
+
+
+@dataclass(eq=False)
+class PhaseSearch:
+    """Compares frames with the scan after a rigid alignment, which leaves the heartbeat's own change."""
+
+    sequence: Image
+    follower: Follower
+    _ranks: dict[int, tuple[bool, bool, float]] = field(default_factory=dict)
+
+    def every_frame(self, progress: Progress) -> Iterator[Alignment]:
+        for index in range(self.sequence.frames):
+            progress("Tracking", index / self.sequence.frames)
+            yield self._visit(index, self.follower).alignment
+
+    def best_frame(self, progress: Progress) -> int:
+        """Among the frames seen so far; without any, every few frames, and then around the best of those."""
+        count, follower = self.sequence.frames, self.follower.restarted(rigid=True)
+        stride, best = min(round((count / 2) ** 0.5), _WIDEST_STRIDE), None
+        indices = [] if self._ranks else list(range(0, count, stride))
+        while indices:
+            for index in indices:
+                progress("Choosing the frame", min(1, len(self._ranks) / (count / stride + 4)))
+                outcome = self._visit(index, follower)
+                best = follower.last if index == self._best() and _gravity(outcome) < 2 else best
+            follower.last, stride = best, -(-stride // 2)
+            around = self._best() - stride, self._best() + stride
+            indices = [index for index in around if 0 <= index < count and index not in self._ranks]
+        return self._best()
+
+    def _best(self) -> int:
+        return min(self._ranks, key=self._ranks.__getitem__)
+
+    def _visit(self, index: int, follower: Follower) -> Outcome:
+        frame = self.sequence.frame(index)
+        outcome = follower.step(frame)
+        failed, target = outcome.alignment.verdict == "failed", follower.target
+        if _BLANK in outcome.alignment.checks:
+            mismatch = np.inf
+        elif outcome.echo is None:
+            mismatch = _grey_mismatch(frame, target.scan, outcome.alignment.rigid)
+        else:
+            mismatch = _cavity_mismatch(outcome, target)
+        self._ranks[index] = failed, outcome.echo is None, mismatch  # the two measures do not compare
+        return outcome
+
+
+def _gravity(outcome: Outcome) -> int:
+    return VERDICTS.index(outcome.alignment.verdict)
+
+
+def _cavity_mismatch(outcome: Outcome, target: Target) -> float:
+    """How much the two cavities differ in volume, where both images see them."""
+    assert outcome.echo
+    echo, scan = outcome.echo.prediction, target.sighting.prediction
+    cavity, known = (
+        resample(volume, scan.grid, echo.grid, outcome.alignment.rigid)
+        for volume in (scan.region(scan.roles.core), scan.known)
+    )
+    both = echo.known & (known > 0.5)
+    return abs(float(np.log((echo.region(echo.roles.core)[both].sum() + 1) / (cavity[both].sum() + 1))))
+
+
+def _grey_mismatch(echo: Image, scan: Image, pose: Affine) -> float:
+    """One minus the correlation of the two images' detail, whichever of blood and wall is the brighter."""
+    step = float((echo.grid.step * echo.grid.size).prod() ** (1 / 3) / _ACROSS)
+    voxels, grid = shrink(echo.volume, echo.grid, step)
+    other = resample(scan.volume, scan.grid, grid, pose, outside=np.nan)
+    both = erode(find_cone(Image(voxels, grid)) & np.isfinite(other))
+    first, second = (
+        (masked_gaussian(volume, both, 0.8) - masked_gaussian(volume, both, 3))[both].astype(float)
+        for volume in (voxels, np.nan_to_num(other))
+    )
+    return 1 - abs(first @ second) / (np.sqrt((first @ first) * (second @ second)) or 1)

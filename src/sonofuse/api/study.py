@@ -1,0 +1,130 @@
+"""Drafting a manifest from a folder of cases, by the names of its files and by its DICOM headers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sonofuse.core.errors import InputError
+from sonofuse.io.dicom import SeveralSeriesError, is_dicom
+from sonofuse.io.formats import open_image
+from sonofuse.io.reading import has_suffix
+from sonofuse.io.records import RECORD
+
+_VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+_WORDS = {
+    "labels": "label labels seg segmentation gt mask masks regions",
+    "us": "echo echos echoes us ultrasound tte tee toe",
+    "ct": "ct cta ccta",
+    "mr": "mr mri cmr cine",
+    "": "scan scans",
+}
+_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_FILLERS = ("dicom", "dcm", "data", "images", "sa", "sax")
+_SERIES = re.compile(r"(\S+): (US|CT|MR) \d+×\d+(?:×(\d+))?(?:, (\d+) (?:phases|frames))?")
+
+
+class _Found(NamedTuple):
+    path: Path
+    role: str
+    """us, ct, mr or labels; or blank for a scan of unknown kind."""
+    series: str = ""
+    slices: int = 0
+    frames: int = 1
+
+
+def draft_manifest(study: Path) -> list[dict[str, str]]:
+    """A row for each echo, with absolute paths. Cases are numbered, because folders are often named for patients."""
+    groups: dict[str, list[_Found]] = defaultdict(list)
+    for found in _search(study, study):
+        groups[_case_of(found.path.relative_to(study))].append(found)
+    images = [found for group in groups.values() for found in group if found.role != "labels"]
+    if len(images) == 2 and not any(re.search(r"\d", name) for name in groups):
+        unnamed = all(found.path.parent == study and _role(Path(found.path.name)) for found in images)
+        groups = {"": images} if unnamed else groups  # such as echo_apical.nii beside ct_contrast.nii
+    rows = [_row(echo, group) for group in groups.values() for echo in group if echo.role == "us"]
+    columns = ["echo", "scan", "modality", *(column for row in rows for column in row if row[column])]
+    return [
+        {"case": f"case{number:03d}"} | {column: row.get(column, "") for column in columns}
+        for number, row in enumerate(rows, 1)
+    ]
+
+
+def _row(echo: _Found, group: list[_Found]) -> dict[str, str]:
+    row, notes = {"echo": str(echo.path), "echo_series": echo.series}, []
+    scans = [found for found in group if found.role not in ("us", "labels")]
+    if scans:
+        scan = max(scans, key=lambda found: found.slices)
+        row |= {"scan": str(scan.path), "modality": scan.role, "series": scan.series}
+        if scan.frames > 1:
+            row["phase"] = "0"
+            notes.append(f"The scan has {scan.frames} phases: check the phase.")
+        if len(scans) > 1:
+            notes.append(f"There are {len(scans)} scans, and this has the most slices: check the choice.")
+    return row | {"note": " ".join(notes)}
+
+
+def _search(folder: Path, study: Path, listed: bool = False) -> Iterator[_Found]:
+    """Volumes whose names say what they are, and the series in folders of DICOM files not yet `listed`."""
+    entries = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    if (folder / RECORD).exists():  # a result, whose maps are no echoes
+        return
+    for path in filter(Path.is_file, entries):
+        if has_suffix(path, *_VOLUMES) and (role := _role(path.relative_to(study))) is not None:
+            yield _volume(path, role)
+    dicoms = [path for path in entries if path.is_file() and is_dicom(path)]
+    folders = [path for path in entries if path.is_dir() and not (path.is_symlink() and folder != study)]
+    named = [path for path in dicoms if _role(Path(path.name)) == "us"]
+    if not listed:
+        yield from (_Found(path, "us") for path in named)
+    # A cine stack often has a folder for each slice, so a case's DICOM files are read together.
+    if not listed and (len(dicoms) > len(named) or _case_of(folder.relative_to(study))):
+        yield from _series(folder, named)
+        listed = True
+    for path in folders:
+        yield from _search(path, study, listed)
+
+
+def _volume(path: Path, role: str) -> _Found:
+    try:
+        stored = open_image(path)
+    except InputError:  # the batch will say what is wrong with it
+        return _Found(path, role)
+    return _Found(path, role, "", stored.grid.size[2], stored.frames)
+
+
+def _series(folder: Path, known_echoes: list[Path]) -> Iterator[_Found]:
+    try:
+        lines = open_image(folder).series
+    except SeveralSeriesError as error:
+        lines = error.series
+    except InputError:
+        return
+    listed = [match.groups() for match in map(_SERIES.match, lines) if match]
+    has_3d_echo = any(kind == "US" and slices for _, kind, slices, _ in listed)
+    for key, kind, slices, frames in listed:
+        if (not known_echoes and (slices or not has_3d_echo)) if kind == "US" else slices:
+            yield _Found(folder, kind.lower(), key * (len(lines) > 1), int(slices or 1), int(frames or 1))
+
+
+def _words(name: str) -> list[str]:
+    bare = re.sub(r"(\.seq)?\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|dcm)$", "", name.casefold())
+    return re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<![a-z\d])[234]d", "", bare))
+
+
+def _role(path: Path) -> str | None:
+    """By the last part of the path that names one."""
+    for part in reversed(path.parts):
+        roles = {_ROLES[word] for word in _words(part) if word in _ROLES}
+        if roles:
+            return next(role for role in _WORDS if role in roles)
+    return None
+
+
+def _case_of(path: Path) -> str:
+    """The first part of the path that says more than what kind of image it holds."""
+    for part in path.parts:
+        if rest := [word for word in _words(part) if word not in _ROLES and word not in _FILLERS]:
+            return " ".join(rest)
+    return ""

@@ -1,0 +1,109 @@
+"""The registration of every frame of a sequence."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sonofuse.core.transforms import Affine, Transform
+from sonofuse.io.reading import existing_file
+from sonofuse.io.tables import write_table
+from sonofuse.registration.verdict import VERDICTS, Alignment, Check, Verdict
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrackedFrame:
+    frame: int
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    rigid: Affine
+    echo_to_scan: Transform
+
+    @cached_property
+    def scan_to_echo(self) -> Transform:
+        return self.echo_to_scan.inverse()
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"Frame {self.frame}: {self.verdict}", *self.reasons])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Track:
+    """A `TrackedFrame` for each frame. The transforms wait on disk, so that memory stays flat."""
+
+    records: tuple[Mapping[str, Any], ...]
+    _home: Path
+
+    @classmethod
+    def of(cls, alignments: Iterable[Alignment]) -> Track:
+        from sonofuse.io.transforms import write_transform
+
+        home, records = Path(tempfile.mkdtemp(prefix="sonofuse-")), []
+        try:
+            for index, found in enumerate(alignments):
+                write_transform(found.transform, home / _file(index))
+                records.append(
+                    {"verdict": found.verdict, "reasons": found.reasons, "rigid": found.rigid.matrix}
+                )
+        except BaseException:
+            shutil.rmtree(home)
+            raise
+        track = cls(tuple(records), home)
+        weakref.finalize(track, shutil.rmtree, home, ignore_errors=True)
+        return track
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        return tuple(record["verdict"] for record in self.records)
+
+    def check(self) -> Check:
+        """A sequence with lost frames is no good result, however well one frame fits."""
+        return Check(
+            "failed_frames",
+            self.verdicts.count("failed") / len(self),
+            0,
+            1,
+            "Some frames could not be followed. Leave out those whose own verdict is failed.",
+        )
+
+    def write_into(self, folder: Path) -> None:
+        (folder / _file(0)).parent.mkdir()
+        rows = []
+        for index, record in enumerate(self.records):
+            shutil.copyfile(existing_file(self._home / _file(index)), folder / _file(index))
+            matrix = np.round(record["rigid"], 6)[:3]
+            rows.append(
+                {"frame": index, "verdict": record["verdict"], "reason": " ".join(record["reasons"])}
+                | {f"rigid_{i}{j}": value for (i, j), value in np.ndenumerate(matrix)}
+            )
+        write_table(folder / "frames.csv", rows)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: int) -> TrackedFrame:
+        from sonofuse.io.transforms import read_transform
+
+        index, record = range(len(self))[index], self.records[index]
+        transforms = Affine(np.array(record["rigid"])), read_transform(self._home / _file(index))
+        return TrackedFrame(index, record["verdict"], tuple(record["reasons"]), *transforms)
+
+    def __iter__(self) -> Iterator[TrackedFrame]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        counts = Counter(self.verdicts)
+        return f"Track: {len(self)} frames, " + ", ".join(f"{counts[v]} {v}" for v in VERDICTS if counts[v])
+
+
+def _file(index: int) -> str:
+    return f"frames/echo_to_scan_{index:04d}.h5"
