@@ -22,7 +22,7 @@ from sonofuse.io.images import read_labels
 from sonofuse.io.tables import write_table
 
 TOLERANCE = 2.0  # pixels in CAMUS, mm in ACDC
-SIGMAS = {"camus": (1, 2, 3, 4, 6, 8), "acdc": (0.75, 1.5, 2.25, 3, 4.5)}
+SIGMAS = {"camus": (0.5, 1, 2, 3, 4, 6), "acdc": (0, 0.75, 1.5, 2.25, 3)}
 
 
 def labelled(name: str, split: str) -> list[tuple[Path, Path]]:

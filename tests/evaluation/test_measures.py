@@ -90,6 +90,12 @@ def test_boundary_scores(grid):
     assert [with_decoy["precision"], with_decoy["recall"]] == pytest.approx([0.5, 1], abs=0.03)
 
 
+def test_a_perfect_map_of_thick_slices_is_perfect():
+    labels = ball(20, grid=GRID.with_step((1, 1, 10)))
+    rim = ndimage.morphological_gradient(labels.volume.astype(np.float32), (1, 3, 3))
+    assert count_boundaries(rim, labels, np.ones(rim.shape, bool), 2).scores()["f_measure"] > 0.98
+
+
 def test_recall_agrees_with_a_distance_transform():
     labels = np.zeros((40, 40), np.uint8)
     labels[:, 20:] = 1

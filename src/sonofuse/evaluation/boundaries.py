@@ -53,6 +53,8 @@ def count_boundaries(edges: np.ndarray, labels: Image, known: np.ndarray, tolera
         for label in np.unique(labels.volume[known & (labels.volume != 0)])
     ]
     truth = np.unique(np.concatenate([np.zeros((0, 3)), *walls]).round(3), axis=0)
+    # The faces between thick slices lie further from any voxel than the tolerance, so no map could find them.
+    truth = truth[(np.abs(np.sin(np.pi * grid.to_indices(truth)[:, ~_thin_axes(grid)])) < 0.5).all(axis=1)]
     crest = crests(edges, grid) & known
     points, strengths = grid.points(crest), edges[crest]
     right = nearest_distances(points, truth) <= tolerance
@@ -67,7 +69,7 @@ def crests(edges: np.ndarray, grid: Grid) -> np.ndarray:
 
     Slices more than twice as thick as their pixels are thinned one by one, as they are labelled.
     """
-    thin = (grid.step <= 2 * grid.step.min()) & (np.array(grid.size) > 1)
+    thin = _thin_axes(grid)
     smooth = gaussian(edges, 1.0 * thin[::-1])
     voxels = np.nonzero(edges >= THRESHOLDS[0])
     slopes = gradient(smooth) * thin[:, None, None, None].astype(np.float32)
@@ -84,6 +86,10 @@ def crests(edges: np.ndarray, grid: Grid) -> np.ndarray:
     out = np.zeros(edges.shape, bool)
     out[voxels] = (here >= np.maximum(ahead, behind)) & (2 * here > ahead + behind + 1e-6)
     return out
+
+
+def _thin_axes(grid: Grid) -> np.ndarray:
+    return (grid.step <= 2 * grid.step.min()) & (np.array(grid.size) > 1)
 
 
 def _reaching(strengths: np.ndarray) -> np.ndarray:
