@@ -17,6 +17,7 @@ from sonofuse.registration.verdict import Alignment
 _CANDIDATES = 5
 _SHIFTS = 2  # voxels that a block may move in a discrete search
 _KNOTS, _BENDING, _STRETCHING = 0.3, 0.01, 0.3  # with the size of the echo as the unit of length
+_ECHO_FIRMNESS = 5.0  # two echoes score higher, so their shadows and speckle pull harder
 
 
 @own_threads
@@ -35,7 +36,10 @@ def align(
     pose = max((refine_rigid(levels[-1], rough) for rough in starts), key=levels[-1].overlap(pose).score)
     transform: Transform = pose
     if not rigid:
-        stiffness = Stiffness(_KNOTS * scene.size, _BENDING * scene.size**2, _STRETCHING)
+        firmness = _ECHO_FIRMNESS if scan_is_echo else 1.0
+        stiffness = Stiffness(
+            _KNOTS * scene.size, firmness * _BENDING * scene.size**2, firmness * _STRETCHING
+        )
         transform = Chain((fit_deformation(levels, pose, scene.echoes[FINE].grid, stiffness), pose))
     return Alignment(method, pose, transform, evidence.checks(scene, pose, transform, candidates))
 
