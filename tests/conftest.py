@@ -1,9 +1,12 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -23,3 +26,30 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def heartbeat():
+    """A simulated beating heart with its CT, on a coarse echo grid."""
+    from sonofuse.simulation.beating import Heartbeat
+
+    window = {"view": "apical", "half_angle": 38, "flaws": 0.2, "missing_wall": False, "spacing": 1.5}
+    return Heartbeat.draw("ct", np.random.default_rng(4), **window)
+
+
+@pytest.fixture
+def chromium(tmp_path):
+    """Opens a page in headless Chromium, and gives the document as its scripts left it, and a screenshot."""
+    if not (program := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+    flags += " disable-component-update dump-dom window-size=1200,1000 virtual-time-budget=5000"
+    flags += " no-sandbox" * (os.geteuid() == 0)
+
+    def show(page):
+        files = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'page.png'}"]
+        command = [program, *(f"--{flag}" for flag in flags.split()), *files, page.as_uri()]
+        document = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
+        return document, np.array(Image.open(tmp_path / "page.png").convert("RGB"))
+
+    return show

@@ -1,9 +1,6 @@
 import base64
 import io
-import os
 import re
-import shutil
-import subprocess
 
 import matplotlib
 import nibabel
@@ -44,27 +41,13 @@ def test_a_name_in_the_pixels_header_or_path_reaches_no_page(paper, pixels, tmp_
         assert picture[:60, :130].max() < 3 < picture[100:250, 150:250].max()
 
 
-def test_chromium_draws_the_page_and_a_hostile_case_stays_text(pixels, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+def test_chromium_draws_the_page_and_a_hostile_case_stays_text(pixels, chromium, tmp_path):
     sf.characterize(pixels).save(tmp_path / "out", case=HOSTILE)
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync dump-dom"
-    )
-    flags += " disable-component-update window-size=1200,1000" + " no-sandbox" * (os.geteuid() == 0)
-    files = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'page.png'}"]
-    command = [
-        chromium,
-        *(f"--{flag}" for flag in flags.split()),
-        *files,
-        (tmp_path / "out/report.html").as_uri(),
-    ]
-    page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    page, screenshot = chromium(tmp_path / "out/report.html")
     assert "<script" not in page
     assert "<title>Tissue map: &lt;script&gt;" in page
     assert "{{7*7}}" in page
     assert "http" not in re.sub('base64,[^"]+|http-equiv', "", page)
-    screenshot = np.array(Image.open(tmp_path / "page.png").convert("RGB"))
     assert (screenshot.max(2) < 8).mean() > 0.05  # the pictures were decoded
     assert (screenshot[..., 0].astype(int) - screenshot[..., 2] > 60).mean() > 0.02
 

@@ -11,14 +11,15 @@ from sonofuse.core.image import Image
 from sonofuse.core.progress import Progress
 from sonofuse.core.transforms import Affine
 from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.phase import gradient
 from sonofuse.filters.resample import resample, shrink
-from sonofuse.filters.smooth import masked_gaussian
+from sonofuse.filters.smooth import gaussian
 from sonofuse.registration.target import Outcome, Target
 from sonofuse.registration.verdict import VERDICTS, Alignment, Check
 
 _PATIENCE = 8  # frames between two searches, for as long as following is in doubt
 _WIDEST_STRIDE = 6  # frames: about a quarter of a heartbeat
-_ACROSS = 48  # voxels, where grey values are compared
+_ACROSS = 64  # voxels, where grey values are compared
 _BLANK = Check("contrast", 0, 1, 0.5, "The frame is blank. Check the probe's contact, or the export.")
 
 
@@ -118,13 +119,16 @@ def _cavity_mismatch(outcome: Outcome, target: Target) -> float:
 
 
 def _grey_mismatch(echo: Image, scan: Image, pose: Affine) -> float:
-    """One minus the correlation of the two images' detail, whichever of blood and wall is the brighter."""
+    """How far from parallel the two images' slopes are, whichever of blood and wall is the brighter."""
     step = float((echo.grid.step * echo.grid.size).prod() ** (1 / 3) / _ACROSS)
     voxels, grid = shrink(echo.volume, echo.grid, step)
-    other = resample(scan.volume, scan.grid, grid, pose, outside=np.nan)
-    both = erode(find_cone(Image(voxels, grid)) & np.isfinite(other))
-    first, second = (
-        (masked_gaussian(volume, both, 0.8) - masked_gaussian(volume, both, 3))[both].astype(float)
-        for volume in (voxels, np.nan_to_num(other))
-    )
-    return 1 - abs(first @ second) / (np.sqrt((first @ first) * (second @ second)) or 1)
+    other = resample(*shrink(scan.volume, scan.grid, step), grid, pose, outside=np.nan)
+    both = erode(find_cone(Image(voxels, grid)) & np.isfinite(other), 2)
+    if not both.any():
+        return 1.0
+    slopes = [
+        gradient(gaussian(volume, 0.8))[:, both].astype(float) for volume in (voxels, np.nan_to_num(other))
+    ]
+    first, second = ((slope**2).sum(axis=0) + 1e-30 for slope in slopes)
+    weights = 1 / ((first + 4 * first.mean()) * (second + 4 * second.mean()))  # no one strong edge may decide
+    return 1 - float(weights @ (slopes[0] * slopes[1]).sum(axis=0) ** 2 / (weights @ (first * second)))

@@ -101,7 +101,10 @@ def register(
         require_contrast(moving)
         outcome = target.align(moving, follower.start, rigid)
     if tracked:
-        checks = (*outcome.alignment.checks, tracked.check())
+        checks = (
+            *outcome.alignment.checks,
+            *tracked.checks(frame or 0, outcome.alignment.rigid, moving.grid),
+        )
         outcome = replace(outcome, alignment=replace(outcome.alignment, checks=checks))
 
     measured = None

@@ -36,14 +36,28 @@ class _Found(NamedTuple):
 
 def draft_manifest(study: Path) -> list[dict[str, str]]:
     """A row for each echo, with absolute paths. Cases are numbered, because folders are often named for patients."""
-    groups: dict[str, list[_Found]] = defaultdict(list)
-    for found in _search(study, study):
-        groups[_case_of(found.path.relative_to(study))].append(found)
-    images = [found for group in groups.values() for found in group if found.role != "labels"]
-    if len(images) == 2 and not any(re.search(r"\d", name) for name in groups):
-        unnamed = all(found.path.parent == study and _role(Path(found.path.name)) for found in images)
-        groups = {"": images} if unnamed else groups  # such as echo_apical.nii beside ct_contrast.nii
-    rows = [_row(echo, group) for group in groups.values() for echo in group if echo.role == "us"]
+    images = {
+        found: found.path.relative_to(study) for found in _search(study, study) if found.role != "labels"
+    }
+    echoes = {found: _case_of(path) for found, path in images.items() if found.role == "us"}
+    scans: dict[tuple[str, ...], list[_Found]] = defaultdict(list)
+    for found in (found for found in images if found not in echoes):
+        scans[_case_of(images[found])].append(found)
+    spare = [(case, scan) for case in sorted(scans.keys() - echoes.values()) for scan in scans[case]]
+
+    def partners(echo: _Found, case: tuple[str, ...]) -> list[_Found]:
+        """The scans of its very case; or else, of those that no echo claims, the ones beside or around it."""
+        return scans.get(case) or [
+            scan
+            for other, scan in spare
+            if case[: len(other)] == other[: len(case)]
+            or (
+                echo.path.parent == scan.path.parent and _is_described(echo.path) and _is_described(scan.path)
+            )
+        ]
+
+    rows = [_row(echo, partners(echo, case)) for echo, case in echoes.items()]
+    rows.sort(key=lambda row: row["echo"])
     columns = ["echo", "scan", "modality", *(column for row in rows for column in row if row[column])]
     return [
         {"case": f"case{number:03d}"} | {column: row.get(column, "") for column in columns}
@@ -51,9 +65,8 @@ def draft_manifest(study: Path) -> list[dict[str, str]]:
     ]
 
 
-def _row(echo: _Found, group: list[_Found]) -> dict[str, str]:
+def _row(echo: _Found, scans: list[_Found]) -> dict[str, str]:
     row, notes = {"echo": str(echo.path), "echo_series": echo.series}, []
-    scans = [found for found in group if found.role not in ("us", "labels")]
     if scans:
         scan = max(scans, key=lambda found: found.slices)
         row |= {"scan": str(scan.path), "modality": scan.role, "series": scan.series}
@@ -80,10 +93,17 @@ def _search(folder: Path, study: Path, listed: bool = False) -> Iterator[_Found]
         yield from (_Found(path, "us") for path in named)
     # A cine stack often has a folder for each slice, so a case's DICOM files are read together.
     if not listed and (len(dicoms) > len(named) or _case_of(folder.relative_to(study))):
-        yield from _series(folder, named)
-        listed = True
+        series = list(_series(folder, named))
+        listed = bool(dicoms) or not (series and _holds_cases(folders, study))
+        yield from series if listed else ()
     for path in folders:
         yield from _search(path, study, listed)
+
+
+def _holds_cases(folders: list[Path], study: Path) -> bool:
+    """Whether these are cases, and not the series of one: several hold an echo, and one holds a scan too."""
+    kinds = [{found.role == "us" for found in _search(folder, study)} for folder in folders]
+    return sum(True in kind for kind in kinds) > 1 and {True, False} in kinds
 
 
 def _volume(path: Path, role: str) -> _Found:
@@ -122,9 +142,15 @@ def _role(path: Path) -> str | None:
     return None
 
 
-def _case_of(path: Path) -> str:
-    """The first part of the path that says more than what kind of image it holds."""
-    for part in path.parts:
-        if rest := [word for word in _words(part) if word not in _ROLES and word not in _FILLERS]:
-            return " ".join(rest)
-    return ""
+def _case_of(path: Path) -> tuple[str, ...]:
+    """What each part of the path says beyond the kind of image that it holds."""
+    rests = (
+        [word for word in _words(part) if word not in _ROLES and word not in _FILLERS] for part in path.parts
+    )
+    return tuple(" ".join(rest) for rest in rests if rest)
+
+
+def _is_described(path: Path) -> bool:
+    """Named like echo_apical or ct_contrast, and not like p1_echo or echo_1."""
+    words = _words(path.name)
+    return bool(words) and words[0] in _ROLES and not any(map(str.isdecimal, words))

@@ -14,10 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from sonofuse.core.grid import Grid
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.io.reading import existing_file
 from sonofuse.io.tables import write_table
+from sonofuse.registration.evidence import distance
 from sonofuse.registration.verdict import VERDICTS, Alignment, Check, Verdict
+
+_WIDEST_GAP = 8.0  # mm
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,14 +69,25 @@ class Track:
     def verdicts(self) -> tuple[Verdict, ...]:
         return tuple(record["verdict"] for record in self.records)
 
-    def check(self) -> Check:
-        """A sequence with lost frames is no good result, however well one frame fits."""
-        return Check(
-            "failed_frames",
-            self.verdicts.count("failed") / len(self),
-            0,
-            1,
-            "Some frames could not be followed. Leave out those whose own verdict is failed.",
+    def checks(self, frame: int, rigid: Affine, grid: Grid) -> tuple[Check, ...]:
+        """Whether frames were lost, and whether the track passes through a `frame`'s own registration."""
+        probes = grid.centre + (grid.corners - grid.centre) / 3
+        return (
+            Check(
+                "failed_frames",
+                self.verdicts.count("failed") / len(self),
+                0,
+                1,
+                "Some frames could not be followed. Leave out those whose own verdict is failed.",
+            ),
+            Check(
+                "track_gap",
+                distance(rigid, Affine(self.records[frame]["rigid"]), probes),
+                _WIDEST_GAP,
+                1e9,
+                "Following the sequence and registering this frame alone give different poses, so one is wrong. "
+                "Give point pairs with --start.",
+            ),
         )
 
     def write_into(self, folder: Path) -> None:

@@ -92,13 +92,14 @@ def _serve() -> None:
         for line in sys.stdin.buffer:
             requests.put(line)
         _thread.interrupt_main(signal.SIGTERM)
-        requests.put(b"")
+        requests.put(b"")  # wakes the main thread, to be interrupted
         time.sleep(_GRACE)
         os._exit(1)
 
     with suppress(KeyboardInterrupt, BrokenPipeError):
         threading.Thread(target=listen, daemon=True).start()
-        for line in iter(requests.get, b""):
+        while True:
+            line = requests.get()
             answers.write(json.dumps(asdict(run_case(Case(**json.loads(line))))) + "\n")
             answers.flush()
     os._exit(0)

@@ -145,9 +145,10 @@ def _model_edges(prediction: Prediction, grid: Grid, transform: Transform) -> np
 
 
 def _grey_edges(grey: np.ndarray, known: np.ndarray) -> Layer:
-    """Without a model, the steepest tenth of the scan's slopes."""
-    slopes, inner = magnitude(gradient(gaussian(grey, 0.8))), erode(known, 3)
-    return _layer(slopes, inner, *(np.quantile(slopes[inner][::5], (0.7, 0.99)) if inner.any() else ()))
+    """Without a model, the steepest quarter of the scan's slopes, on a scale that never quite saturates."""
+    slopes, inner = magnitude(gradient(gaussian(grey, 1))), erode(known, 3)
+    steep = float(np.quantile(slopes[inner][::5], 0.75)) if inner.any() else 0
+    return _layer(slopes / (slopes + (steep or 1)), inner, 0.38, 0.88)
 
 
 def _undo(transform: Transform, points: np.ndarray) -> np.ndarray:
