@@ -24,7 +24,8 @@ def measure_tracking(
     `deformable_mm` and `rigid_mm` compare with where each piece of wall truly lies in the scan. No rigid
     transform can undo a contraction: `rigid_floor_mm` is what the best one leaves. `rigid_pose_mm` compares
     with that best one, and `probe_mm` with the true pose of the probe. `phase_miss` is the contraction of
-    the frame that `register` chooses, from 0 at end-diastole to 1 at end-systole.
+    the frame that `register` chooses, from 0 at end-diastole to 1 at end-systole. `track_mm` is the error
+    of `register(track=True)`, which can start from that frame; the others are those of live frames.
     """
     heart = Heartbeat.draw(modality, np.random.default_rng(seed), vigour, **_WINDOW)
     moments = [heart.at(0.6 + index / frames) for index in range(frames)]
@@ -47,7 +48,11 @@ def measure_tracking(
         misses.append(np.linalg.norm(gaps, axis=2).mean(axis=1))
     figures |= zip(("rigid_floor_mm", "rigid_pose_mm", "probe_mm"), np.max(misses, 0).tolist(), strict=True)
     echo = sequence_of([moment.pair.echo for moment in moments])
-    figures["phase_miss"] = moments[sf.register(echo, heart.scan.image, modality=modality).frame].contraction
+    fusion = sf.register(echo, heart.scan.image, modality=modality, track=True)
+    figures["phase_miss"] = moments[fusion.frame].contraction
+    figures["track_mm"] = max(
+        m.pair.error(fit.echo_to_scan) for m, fit in zip(moments, fusion.track, strict=True)
+    )
     return figures
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,9 +33,6 @@ class Follower:
     last: Outcome | None = None
     _wait: int = 0
 
-    def restarted(self, rigid: bool) -> Follower:
-        return Follower(self.target, self.start, rigid)
-
     def step(self, echo: Image) -> Outcome:
         if echo.volume.min() == echo.volume.max():
             pose = self.last.alignment.rigid if self.last else self.start or Affine()
@@ -57,49 +54,40 @@ class Follower:
         return replace(outcome, alignment=replace(outcome.alignment, checks=(*own, *kept)))
 
 
-@dataclass(eq=False)
-class PhaseSearch:
-    """Compares frames with the scan after a rigid alignment, which leaves the heartbeat's own change."""
+def follow_sequence(sequence: Image, follower: Follower, progress: Progress) -> Iterator[Alignment]:
+    for index in range(sequence.frames):
+        progress("Tracking", index / sequence.frames)
+        yield follower.step(sequence.frame(index)).alignment
 
-    sequence: Image
-    follower: Follower
-    _ranks: dict[int, tuple[bool, bool, float]] = field(default_factory=dict)
 
-    def every_frame(self, progress: Progress) -> Iterator[Alignment]:
-        for index in range(self.sequence.frames):
-            progress("Tracking", index / self.sequence.frames)
-            yield self._visit(index, self.follower).alignment
+def best_frame(sequence: Image, target: Target, start: Affine | None, progress: Progress) -> int:
+    """Try every few frames, then those around the best. A rigid fit leaves the heartbeat's own change."""
+    count, follower, anchor = sequence.frames, Follower(target, start, rigid=True), None
+    stride, ranks = min(round((count / 2) ** 0.5), _WIDEST_STRIDE), dict[int, tuple[bool, bool, float]]()
+    indices, best, expected = list(range(0, count, stride)), 0, count / stride + 4
+    while indices:
+        for index in indices:
+            progress("Choosing the frame", min(1, len(ranks) / expected))
+            frame = sequence.frame(index)
+            ranks[index] = _rank(frame, follower.step(frame), target)
+            if ranks[index] <= ranks[best]:
+                best, anchor = index, follower.last
+        follower.last, stride = anchor, -(-stride // 2)
+        indices = [
+            index for index in (best - stride, best + stride) if 0 <= index < count and index not in ranks
+        ]
+    return best
 
-    def best_frame(self, progress: Progress) -> int:
-        """Among the frames seen so far; without any, every few frames, and then around the best of those."""
-        count, follower = self.sequence.frames, self.follower.restarted(rigid=True)
-        stride, best = min(round((count / 2) ** 0.5), _WIDEST_STRIDE), None
-        indices = [] if self._ranks else list(range(0, count, stride))
-        while indices:
-            for index in indices:
-                progress("Choosing the frame", min(1, len(self._ranks) / (count / stride + 4)))
-                outcome = self._visit(index, follower)
-                best = follower.last if index == self._best() and _gravity(outcome) < 2 else best
-            follower.last, stride = best, -(-stride // 2)
-            around = self._best() - stride, self._best() + stride
-            indices = [index for index in around if 0 <= index < count and index not in self._ranks]
-        return self._best()
 
-    def _best(self) -> int:
-        return min(self._ranks, key=self._ranks.__getitem__)
-
-    def _visit(self, index: int, follower: Follower) -> Outcome:
-        frame = self.sequence.frame(index)
-        outcome = follower.step(frame)
-        failed, target = outcome.alignment.verdict == "failed", follower.target
-        if _BLANK in outcome.alignment.checks:
-            mismatch = np.inf
-        elif outcome.echo is None:
-            mismatch = _grey_mismatch(frame, target.scan, outcome.alignment.rigid)
-        else:
-            mismatch = _cavity_mismatch(outcome, target)
-        self._ranks[index] = failed, outcome.echo is None, mismatch  # the two measures do not compare
-        return outcome
+def _rank(frame: Image, outcome: Outcome, target: Target) -> tuple[bool, bool, float]:
+    """Lowest is best. The two mismatches do not compare, so frames that a model could read come first."""
+    if _BLANK in outcome.alignment.checks:
+        mismatch = np.inf
+    elif outcome.echo is None:
+        mismatch = _grey_mismatch(frame, target.scan, outcome.alignment.rigid)
+    else:
+        mismatch = _cavity_mismatch(outcome, target)
+    return outcome.alignment.verdict == "failed", outcome.echo is None, mismatch
 
 
 def _gravity(outcome: Outcome) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sonofuse.api.edges import ModelSource
-from sonofuse.api.following import Follower, PhaseSearch
+from sonofuse.api.following import Follower, best_frame, follow_sequence
 from sonofuse.api.fusion_inputs import Start, make_target, read_pair, read_start, require_volume
 from sonofuse.api.fusion_regions import Regions, read_regions
 from sonofuse.api.fusion_results import Fusion, Sources
@@ -86,26 +86,28 @@ def register(
         follower = Follower(target, read_start(start, moving), rigid)
         labels = None if regions is None else read_regions(regions, fixed.grid)
 
-    tracked, notes, search = None, [], PhaseSearch(sequence, follower)
-    if track:
-        with _timed(timings, "tracking"):
-            tracked = Track.of(search.every_frame(part(progress, 0.05, 0.8)))
-    if frame is None and sequence.frames > 1:
+    notes, searching = [], frame is None and sequence.frames > 1
+    chosen_at = 0.2 if track or not searching else 0.7
+    if searching:
         with _timed(timings, "choosing the frame"):
-            frame = search.best_frame(part(progress, 0.05, 0.8))
+            frame = best_frame(sequence, target, follower.start, part(progress, 0.05, chosen_at))
             moving = sequence.frame(frame)
         notes.append(f"Of frames 0 to {sequence.frames - 1}, frame {frame} matches the scan's phase best.")
 
-    progress("Registering", 0.2 if sequence.frames == 1 else 0.8)
+    progress("Registering", chosen_at)
     with _timed(timings, "registering"):
         require_contrast(moving)
         outcome = target.align(moving, follower.start, rigid)
-    if tracked:
-        checks = (
-            *outcome.alignment.checks,
-            *tracked.checks(frame or 0, outcome.alignment.rigid, moving.grid),
-        )
-        outcome = replace(outcome, alignment=replace(outcome.alignment, checks=checks))
+
+    tracked = None
+    if track:
+        # The frame at the scan's phase is the surest, and the first might be at the other end of the beat.
+        follower.last = None if outcome.alignment.verdict == "failed" else outcome
+        with _timed(timings, "tracking"):
+            tracked = Track.of(follow_sequence(sequence, follower, part(progress, 0.25, 0.9)))
+        checks = tracked.checks(frame or 0, outcome.alignment.rigid, moving.grid)
+        alignment = replace(outcome.alignment, checks=(*outcome.alignment.checks, *checks))
+        outcome = replace(outcome, alignment=alignment)
 
     measured = None
     if labels is not None and outcome.alignment.verdict == "failed":
@@ -151,7 +153,7 @@ class PreparedScan:
 
     def reset(self) -> None:
         """Forget the last frame, as when the probe moves to another window."""
-        self._follower = self._follower.restarted(self._follower.rigid)
+        self._follower.last = None
 
     def __repr__(self) -> str:
         target = self._follower.target
