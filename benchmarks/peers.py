@@ -30,7 +30,7 @@ from sonofuse.filters.resample import shrink
 from sonofuse.simulation.pairs import Pair
 
 _RAS = np.array([-1.0, -1.0, 1.0])  # to and from LPS
-_PACKAGES = {"greedy": "picsl-greedy", "ants": "antspyx"}
+_PACKAGES = {"dipy": "dipy", "greedy": "picsl-greedy", "ants": "antspyx"}
 
 
 @dataclass(frozen=True)

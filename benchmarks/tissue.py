@@ -1,18 +1,18 @@
 """The measured figures of tissue and speckle maps. Each function returns a flat table of numbers.
 
-Run it alone with `python benchmarks/tissue.py DATA_FOLDER`.
+Run it alone with `python -m benchmarks.tissue`.
 """
 
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import sonofuse as sf
+from benchmarks.pairs import DATA
+from benchmarks.processes import best_time, run_process
+from benchmarks.tables import print_table
 from sonofuse.tissue.families import FAMILIES
 
 AUTHORS_LOG_LIKELIHOODS = {"gaussian": -4.7087, "rayleigh": -4.9451, "gamma": -4.7841, "gengamma": -4.7842}
@@ -90,12 +90,12 @@ def speed(data, clock=time.perf_counter):
     floats = sf.Image(echo.volume + jitter * (echo.volume > 0), echo.grid)
     figures = {}
     for kind, image in ("8-bit", echo), ("float32", floats):
-        figures[f"scikit-learn, {kind}, s"] = theirs = _best_time(
-            partial(peer, image.volume.astype(np.float32)), clock, 2
+        figures[f"scikit-learn, {kind}, s"] = theirs = best_time(
+            partial(peer, image.volume.astype(np.float32)), 2, clock
         )
         for method, paper in ("paper", True), ("default", False):
             runs = [partial(sf.characterize, image, family=family, paper=paper) for family in FAMILIES]
-            ours = max(_best_time(run, clock, 5 if paper else 2) for run in runs)
+            ours = max(best_time(run, 5 if paper else 2, clock) for run in runs)
             figures[f"{method}, {kind}, slowest family, s"] = ours
             figures[f"{method}, {kind}, times faster"] = theirs / ours
     return figures
@@ -103,25 +103,14 @@ def speed(data, clock=time.perf_counter):
 
 def whole_process(data):
     """Seconds and peak memory of whole commands on the TTE, with every output, once kernels are compiled."""
-    # A fresh interpreter reports its own peak: a child's `ru_maxrss` starts from that of its parent.
-    peak = "print(next(l for l in open('/proc/self/status') if 'VmHWM' in l).split()[1])"
-    script = f"from sonofuse.cli import main\ntry: main()\nfinally: {peak}"
     figures = {}
-    for name, options in ("tissue", []), ("tissue --paper --family all", ["--paper", "--family", "all"]):
+    for options in [], ["--paper", "--family", "all"]:
         with tempfile.TemporaryDirectory() as out:
-            command = [
-                sys.executable,
-                "-c",
-                script,
-                "tissue",
-                data / "echo3d" / "TTE.mhd",
-                "--out",
-                out,
-                *options,
+            runs = [
+                run_process("tissue", data / "echo3d" / "TTE.mhd", "--out", out, *options) for _ in range(3)
             ]
-            run = partial(subprocess.run, command, check=True, capture_output=True)
-            figures[f"{name}, MB"] = min(int(run().stdout.split()[-1]) for _ in range(2)) / 1024
-            figures[f"{name}, s"] = _best_time(run, time.perf_counter, 3)
+        name = " ".join(["tissue", *options])
+        figures[f"{name}, s"], figures[f"{name}, MB"] = min(runs)
     return figures
 
 
@@ -129,7 +118,7 @@ def window_cost(data, clock=time.perf_counter):
     """Seconds for the speckle maps of the mouse liver's RF, by the window's width."""
     rf = sf.read(data / "rf" / "MouseLiverRF.mha")
     return {
-        f"{mm} mm, s": _best_time(partial(sf.speckle, rf, rf=True, window=mm), clock, 3) for mm in (0.3, 1, 5)
+        f"{mm} mm, s": best_time(partial(sf.speckle, rf, rf=True, window=mm), 3, clock) for mm in (0.3, 1, 5)
     }
 
 
@@ -153,17 +142,14 @@ def window_recovery(window=31):
     return figures
 
 
-def _best_time(work, clock, repeats):
-    times = []
-    for _ in range(repeats):
-        start = clock()
-        work()
-        times.append(clock() - start)
-    return min(times)
+def main():
+    measures = camus_accuracy, tte_default, tte_paper, speed, whole_process, window_cost
+    figures = [*(measure(DATA) for measure in measures), window_recovery()]
+    print_table(
+        "Tissue",
+        ({"Measure": name, "Value": f"{value:.4g}"} for part in figures for name, value in part.items()),
+    )
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    measures = camus_accuracy, tte_default, tte_paper, speed, whole_process, window_cost
-    for table in *(measure(folder) for measure in measures), window_recovery():
-        print(*(f"{name:<50}{value:10.4f}" for name, value in table.items()), sep="\n", end="\n\n")
+    main()

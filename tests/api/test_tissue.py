@@ -1,14 +1,13 @@
 import json
-import runpy
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 import sonofuse as sf
+from benchmarks import tissue as benchmark
 from sonofuse.cli import main
 from sonofuse.filters.resample import resample
 from sonofuse.tissue import spatial
@@ -16,7 +15,6 @@ from sonofuse.tissue.beams import find_apex
 from sonofuse.tissue.families import FAMILIES
 from sonofuse.tissue.scene import Scene
 
-BENCHMARKS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "tissue.py"))
 Y, X = np.mgrid[:240, :280]
 DEPTH, ANGLE, RADIUS = np.hypot(Y, X - 140), np.arctan2(X - 140, Y), np.hypot(Y - 125, X - 140)
 CONE = (DEPTH < 235) & (abs(ANGLE) < 0.6)
@@ -246,17 +244,17 @@ def test_bad_input_names_its_cause(change, options, cause, rng):
 
 
 def test_the_paper_is_reproduced(data):
-    difference, *gains = BENCHMARKS["tte_paper"](data).values()
+    difference, *gains = benchmark.tte_paper(data).values()
     assert difference < 0.002
     assert min(gains) > -0.001
 
 
 def test_the_default_is_right_on_the_tte(data):
-    dark, septum, cavity = BENCHMARKS["tte_default"](data).values()
+    dark, septum, cavity = benchmark.tte_default(data).values()
     assert (dark < 0.05, septum > 0.7, cavity < 0.2) == (True, True, True)
 
 
 def test_the_default_is_right_on_camus(data):
-    figures = BENCHMARKS["camus_accuracy"](data)
+    figures = benchmark.camus_accuracy(data)
     assert figures["balanced accuracy"] >= 0.82
     assert figures["calibration error in the cone"] < 0.05

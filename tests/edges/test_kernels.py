@@ -136,7 +136,7 @@ def test_perceptron_gradients_and_fit(rng):
         inputs = rng.normal(size=(64, 3)).astype(np.float32)
         return inputs, lambda outputs: (outputs - np.abs(inputs[:, :1])) / 64
 
-    network = Perceptron.fit((3, 16, 16, 1), draw, 1000, rng)
+    network = Perceptron.random((3, 16, 16, 1), rng).trained(draw, 1000, rng)
     inputs, loss = draw(rng)
     assert np.abs(64 * loss(network(inputs))).mean() < 0.05
 

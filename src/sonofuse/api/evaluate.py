@@ -16,7 +16,6 @@ from sonofuse.api.evaluation_results import Evaluation
 from sonofuse.api.fusion import register
 from sonofuse.api.fusion_inputs import read_pair
 from sonofuse.api.fusion_results import Fusion
-from sonofuse.api.train import _blaming
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -134,7 +133,7 @@ def evaluate(
         case = {"case": row.get("case") or str(index + 1)} | (
             {"group": row.get("group")} if row.get("group") else {}
         )
-        with _blaming(row):
+        with row.blamed():
             if row.get("result") and not (starts and row.get("echo")):
                 found = _measure_result(row.path("result"), given)
             else:

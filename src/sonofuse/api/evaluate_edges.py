@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from sonofuse.api.edges import edge_map, find_landmarks
-from sonofuse.api.train import _blaming
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.progress import Progress
@@ -35,7 +34,7 @@ def score_model(
     counts, errors = [], []
     for index, row in enumerate(rows):
         progress("Mapping edges", index / len(rows))
-        with _blaming(row):
+        with row.blamed():
             image, truth = read_image(row.path("image"), **reading), read_labels(row.path("labels"))
             if max(image.frames, truth.frames) > 1:
                 raise InputError(f"{image.name} or its labels are a sequence. Evaluate single frames.")

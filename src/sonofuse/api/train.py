@@ -1,9 +1,8 @@
 """Training an edge model on the user's labelled images."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,7 +22,7 @@ from sonofuse.edges.model_file import write_model
 from sonofuse.edges.training import Effort, Task, train_model
 from sonofuse.edges.working import Working
 from sonofuse.filters.organ import LANDMARKS, Roles, organ_landmarks, organ_pose, organ_roles
-from sonofuse.io.images import Choice, Spacing, read_image, read_labels, require_contrast
+from sonofuse.io.images import Choice, Spacing, label_numbers, read_image, read_labels, require_contrast
 from sonofuse.io.outputs import check_output
 from sonofuse.io.points import read_points
 from sonofuse.io.reading import FilePath
@@ -128,18 +127,8 @@ def train(
     return model
 
 
-@contextmanager
-def _blaming(row: Row) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith(str(row.table)):
-            raise
-        raise row.error(str(error)) from error
-
-
 def _read_case(row: Row, image_of: Callable[[Row], Image], own_grid: bool) -> _Case:
-    with _blaming(row):
+    with row.blamed():
         image, labels = image_of(row), read_labels(row.path("labels"))
         require_contrast(image)
         if max(image.frames, labels.frames) > 1:
@@ -170,12 +159,11 @@ def _choose_labels(
 ) -> tuple[tuple[int, ...], tuple[bool, ...]]:
     """The labels to learn, and which of them make edges. Those that make none still give context, if few."""
     present = sorted({int(value) for case in cases for value in np.unique(case.labels.volume)} - {0})
-    words = wanted.replace(",", " ").split() if isinstance(wanted, str) else wanted or present
-    if not all(str(word).lstrip("-").isdecimal() and int(word) in present for word in words) or not words:
+    chosen = present if wanted is None else sorted(set(label_numbers(wanted)))
+    if not set(chosen) <= set(present):
         raise InputError(
             f"The labels {wanted} are not all in {manifest}. Choose from {', '.join(map(str, present))}."
         )
-    chosen = sorted({int(word) for word in words})
     if len(chosen) > MAX_REGIONS:
         raise InputError(
             f"{manifest} has {len(chosen)} labels, over the limit of {MAX_REGIONS}. Choose some with --labels."

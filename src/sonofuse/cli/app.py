@@ -3,7 +3,8 @@
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import BoundArguments
 from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, Parameter
@@ -33,22 +34,12 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: 0 when done, 2 on bad input, or else the status that the command returns."""
-    app = App(
-        name="sonofuse",
-        help="Tissue characterization of 3D ultrasound, and its fusion with CT and MR.",
-        version=__version__,
-        default_parameter=Parameter(negative_iterable=(), negative_none=()),
-    )
-    for place, (name, summary) in enumerate(_COMMANDS.items()):
-        app.command(f"sonofuse.cli.{name}:{name}", name=name, help=summary, sort_key=place)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may lack × and accents
-    previous = signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # so that partial outputs are removed
+    # SIGTERM is treated as Ctrl-C, so that partial outputs are removed.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        tokens = _join_spacing(sys.argv[1:] if arguments is None else arguments)
-        command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
+        command, bound = parse(sys.argv[1:] if arguments is None else arguments)
         with announce_compiling():
             status = command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
@@ -66,6 +57,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     finally:
         signal.signal(signal.SIGTERM, previous)
     sys.exit(status or 0)
+
+
+def parse(arguments: Sequence[str]) -> tuple[Callable[..., int | None], BoundArguments]:
+    """The command that some words name, and its arguments."""
+    app = App(
+        name="sonofuse",
+        help="Tissue characterization of 3D ultrasound, and its fusion with CT and MR.",
+        version=__version__,
+        default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    )
+    for place, (name, summary) in enumerate(_COMMANDS.items()):
+        app.command(f"sonofuse.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    return app.parse_args(_join_spacing(arguments), print_error=False, exit_on_error=False)[:2]
 
 
 def _join_spacing(arguments: Sequence[str]) -> list[str]:

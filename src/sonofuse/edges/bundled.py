@@ -12,12 +12,13 @@ from sonofuse.filters.organ import LANDMARKS
 from sonofuse.simulation.body import Body
 from sonofuse.simulation.canvas import ROLES
 from sonofuse.simulation.pairs import SCANNERS
+from sonofuse.simulation.strangers import strange_echo
 
 _TASK = Task(labels=(1, 2, 3, 4), edged=(True,) * 4, roles=ROLES, landmark_names=LANDMARKS, resolution=2.0)
 _SPACING = 1.8  # mm: simulating any finer would be lost at the working resolution
 
 RECIPES = {  # the number of subjects, and the effort
-    "us": (3600, Effort(locator_steps=7000, views=450, min_leaf=32)),
+    "us": (3600, Effort(locator_steps=6000, views=450, min_leaf=32)),
     "ct": (1200, Effort(locator_steps=2500, views=300, min_leaf=24)),
     "mr": (2400, Effort(locator_steps=4500, views=400, min_leaf=26)),
 }
@@ -33,5 +34,13 @@ def build_model(modality: str, subjects: int, effort: Effort, progress: Progress
         working = Working.of(seen.image, _TASK.resolution)
         return Example(working, seen.labels.volume, seen.labels.grid, seen.pose, seen.landmarks)
 
+    def stranger(seed: int) -> Working:
+        return Working.of(
+            strange_echo(np.random.default_rng([len(SCANNERS), seed]), _SPACING), _TASK.resolution
+        )
+
     progress("Simulating", 0)
-    return train_model(thread_map(example, range(subjects)), _TASK, effort, progress=part(progress, 0.3, 1))
+    examples = thread_map(example, range(subjects))
+    # A scan shows plenty that is not heart. A cone shows little else, so the echo model needs other cones.
+    strangers = thread_map(stranger, range(subjects // 9 if modality == "us" else 0))
+    return train_model(examples, _TASK, effort, progress=part(progress, 0.3, 1), strangers=strangers)

@@ -20,33 +20,41 @@ _SEARCHED = 400  # images in which each step's mistakes are collected for the ne
 def train_locator(
     contrasts: Sequence[Contrast],
     poses: Sequence[Pose],
+    strangers: Sequence[Contrast],
     steps: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Locator:
+    """Each step learns to reject the mistakes of the one before. In `strangers`, every guess is a mistake."""
     low, high = np.log(np.percentile([pose.size for pose in poses], (2, 98)))
     count = int((high - low) / 0.55) + 1
     locator = Locator((), tuple(np.exp(low + (high - low) * (np.arange(count) + 0.5) / count).tolist()))
-    guesses = thread_map(locator.scatter, contrasts)
+    searched, truths = [*strangers, *contrasts], [*[None] * len(strangers), *poses]
+    guesses = thread_map(locator.scatter, searched)
     noise = rng.normal(0, 0.25, (1 << 20)).astype(np.float32)
-    for step, tolerance in enumerate(TOLERANCES):
+
+    def teach(network: Perceptron, step: int, found: list[Guesses], steps: int) -> Locator:
+        decoys = [
+            (image, _mistakes(own, truth)) for image, own, truth in zip(searched, found, truths, strict=False)
+        ]
+        draw = partial(_batch, contrasts, poses, decoys, TOLERANCES[step], noise)
+        return Locator((*locator.networks[:step], network.trained(draw, steps, rng)), locator.sizes)
+
+    def advance(step: int) -> list[Guesses]:
+        images = range(min(len(guesses), len(strangers) + _SEARCHED))
+        return thread_map(lambda image: locator.advance(searched[image], guesses[image], step), images)
+
+    for step in range(len(TOLERANCES)):
         progress("Learning to find the organ", step / len(TOLERANCES))
-        if step:
-            searched = list(zip(contrasts, guesses[:_SEARCHED], strict=False))
-            guesses = thread_map(partial(_advance, locator, step - 1), searched)
-        decoys = [_mistakes(found, pose) for found, pose in zip(guesses, poses, strict=False)]
-        draw = partial(_batch, contrasts, poses, decoys, tolerance, noise)
-        network = Perceptron.fit((INPUTS, *_HIDDEN, OUTPUTS), draw, steps, rng)
-        locator = Locator((*locator.networks, network), locator.sizes)
+        guesses = advance(step - 1) if step else guesses
+        locator = teach(Perceptron.random((INPUTS, *_HIDDEN, OUTPUTS), rng), step, guesses, steps)
+    if strangers:  # the last step's score decides what is recognised, so it also meets its own mistakes
+        locator = teach(locator.networks[-1], step, advance(step), steps // 2)
     return locator
 
 
-def _advance(locator: Locator, step: int, search: tuple[Contrast, Guesses]) -> Guesses:
-    return locator.advance(*search, step)
-
-
-def _mistakes(guesses: Guesses, truth: Pose) -> Guesses:
-    return guesses[~guesses.near(truth, 0.55, np.inf)]
+def _mistakes(guesses: Guesses, truth: Pose | None) -> Guesses:
+    return guesses if truth is None else guesses[~guesses.near(truth, 0.55, np.inf)]
 
 
 def random_errors(
@@ -83,7 +91,7 @@ def _sized(vectors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _batch(
     contrasts: Sequence[Contrast],
     poses: Sequence[Pose],
-    decoys: Sequence[Guesses],
+    decoys: Sequence[tuple[Contrast, Guesses]],
     tolerance: Tolerance,
     noise: np.ndarray,
     rng: np.random.Generator,
@@ -107,16 +115,16 @@ def _batch(
         image, rows = int(rng.integers(len(poses))), slice(first, first + each)
         frame = poses[image].axes * poses[image].size
         centres, frames = poses[image].centre + places[rows] @ frame.T, frame @ shapes[rows]
-        other = int(rng.integers(len(decoys)))
-        if not len(decoys[other].sizes):
+        other, mistakes = decoys[int(rng.integers(len(decoys)))]
+        if not len(mistakes.sizes):
             contrasts[image].look(centres, frames, inputs[rows])
             right[rows][-_FAR:] = True
             continue
         contrasts[image].look(centres[:-_FAR], frames[:-_FAR], inputs[rows][:-_FAR])
-        far = decoys[other][rng.integers(len(decoys[other].sizes), size=_FAR)]
+        far = mistakes[rng.integers(len(mistakes.sizes), size=_FAR)]
         frame = far.axes * far.sizes[:, None, None]
         centres = far.centres + np.einsum("nij,nj->ni", frame, places[rows][-_FAR:] / 2)
-        contrasts[other].look(centres, frame @ shapes[rows][-_FAR:], inputs[rows][-_FAR:])
+        other.look(centres, frame @ shapes[rows][-_FAR:], inputs[rows][-_FAR:])
     start = rng.integers(len(noise) - inputs.size)
     inputs += noise[start : start + inputs.size].reshape(inputs.shape)
 

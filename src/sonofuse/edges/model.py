@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -31,7 +33,12 @@ class Prediction:
     """The probability of each of the model's labels."""
     roles: Roles
     """As rows of `regions`, counted from 1."""
-    landmarks: PointSet
+    vote: Callable[[], PointSet]
+    """Finds the landmarks, which few callers need."""
+
+    @cached_property
+    def landmarks(self) -> PointSet:
+        return self.vote()
 
     def region(self, role: int) -> np.ndarray:
         return self.regions[role - 1] if role else np.zeros_like(self.edges)
@@ -55,14 +62,17 @@ class Model:
         grid = self.box.grid(pose)
         channels = Channels(self.box, len(self.labels), *working.on(grid))
         add_context(channels, self.forests[:-1], len(self.labels))
-        visits = self.forests[-1].descend(channels)
-        maps = self.forests[-1].average(channels, visits, len(self.labels)) * channels.known
-        landmarks = PointSet(
-            grid.to_points(self.forests[-1].landmarks(visits, maps[-1])), self.landmark_names
-        )
-        return Prediction(
-            grid, pose, channels.known, channels.grey, maps[-1], maps[:-1], self.roles, landmarks
-        )
+        forest = self.forests[-1]
+        visits = forest.descend(channels)
+        maps = forest.average(channels, visits, len(self.labels))
+        maps *= channels.known
+        vote = partial(self._landmarks, grid, visits, maps[-1])
+        return Prediction(grid, pose, channels.known, channels.grey, maps[-1], maps[:-1], self.roles, vote)
+
+    def _landmarks(
+        self, grid: Grid, visits: list[tuple[np.ndarray, np.ndarray]], edges: np.ndarray
+    ) -> PointSet:
+        return PointSet(grid.to_points(self.forests[-1].landmarks(visits, edges)), self.landmark_names)
 
     def save(self, path: FilePath) -> None:
         from sonofuse.edges.model_file import write_model  # which imports this module

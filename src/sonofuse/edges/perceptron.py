@@ -44,16 +44,18 @@ class Perceptron:
         return gradients
 
     @classmethod
-    def fit(
-        cls,
-        widths: tuple[int, ...],
+    def random(cls, widths: tuple[int, ...], rng: np.random.Generator) -> Perceptron:
+        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
+        return cls(tuple(rng.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes))
+
+    def trained(
+        self,
         draw: Callable[[np.random.Generator], tuple[np.ndarray, Loss]],
         steps: int,
         rng: np.random.Generator,
     ) -> Perceptron:
-        """Train on fresh batches from `draw`, two at a time."""
-        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
-        network = cls(tuple(rng.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes))
+        """This network after training on fresh batches from `draw`, two at a time."""
+        network = Perceptron(tuple(layer.copy() for layer in self.layers))
         moments = [np.zeros((2, layer.size), np.float32) for layer in network.layers]
         streams = rng.spawn(2)
         for step in range(steps):
@@ -62,7 +64,7 @@ class Perceptron:
             for layer, moment, first, second in zip(network.layers, moments, *halves, strict=True):
                 _adam(layer.ravel(), moment, first.ravel(), second.ravel(), np.float32(rate))
         # Half precision is what a model file holds.
-        return cls(tuple(layer.astype(np.float16).astype(np.float32) for layer in network.layers))
+        return Perceptron(tuple(layer.astype(np.float16).astype(np.float32) for layer in network.layers))
 
 
 @kernel

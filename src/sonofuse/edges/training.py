@@ -18,6 +18,7 @@ from sonofuse.edges.locator_training import train_locator
 from sonofuse.edges.model import Model, add_context
 from sonofuse.edges.tree import Samples, grow_tree, join_trees
 from sonofuse.edges.view import Box
+from sonofuse.edges.working import Working
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.organ import Roles
 from sonofuse.filters.resample import resample
@@ -62,10 +63,12 @@ def train_model(
     seed: int = 0,
     executor: Executor | None = None,
     progress: Progress = silent,
+    strangers: Sequence[Working] = (),
 ) -> Model:
+    """`strangers` are images without the organ."""
     rng = np.random.default_rng(seed)
     box = _fit_box(examples, task.resolution)
-    locator = _train_locator(examples, box, effort, rng, part(progress, 0, 0.4))
+    locator = _train_locator(examples, strangers, box, effort, rng, part(progress, 0, 0.4))
     forests = _train_forests(examples, box, task, effort, rng, executor, part(progress, 0.4, 1))
     return Model(
         locator, box, forests, task.labels, task.roles, task.landmark_names, examples[0].grid.spacing is None
@@ -73,11 +76,18 @@ def train_model(
 
 
 def _train_locator(
-    examples: Sequence[Example], box: Box, effort: Effort, rng: np.random.Generator, progress: Progress
+    examples: Sequence[Example],
+    strangers: Sequence[Working],
+    box: Box,
+    effort: Effort,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Locator:
-    contrasts = thread_map(lambda example: Contrast.of(example.working, box.size), examples)
+    contrast = partial(Contrast.of, size=box.size)
+    contrasts = thread_map(contrast, [example.working for example in examples])
+    poses = [example.pose for example in examples]
     return train_locator(
-        contrasts, [example.pose for example in examples], effort.locator_steps, rng, progress
+        contrasts, poses, thread_map(contrast, strangers), effort.locator_steps, rng, progress
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.filters.resample import resample, sample
+from sonofuse.io.images import label_numbers
 from sonofuse.registration.deformation import jacobians
 
 _JACOBIAN_POINTS = 24  # along the echo's longest side
@@ -84,11 +84,7 @@ def select_labels(labels: Image, wanted: Sequence[int] | str | None) -> np.ndarr
     """Where an image holds one of some labels, given as numbers or as text such as `1,2`. By default, any."""
     if wanted is None:
         return labels.volume != 0
-    words = re.split(r"[\s,;]+", str(wanted).strip()) if isinstance(wanted, str | int) else map(str, wanted)
-    try:
-        mask = np.isin(labels.volume, [int(word) for word in words]) & (labels.volume != 0)
-    except ValueError:
-        raise InputError(f"The labels {wanted} are not whole numbers. Write them like 1,2.") from None
+    mask = np.isin(labels.volume, label_numbers(wanted)) & (labels.volume != 0)
     if not mask.any():
         raise InputError(f"{labels.name} holds none of the labels {wanted}. Check their numbers.")
     return mask

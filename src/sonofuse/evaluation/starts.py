@@ -7,6 +7,7 @@ import numpy as np
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, fit_rigid, random_rotation, rotation
+from sonofuse.io.images import map_frames
 
 
 def near_start(
@@ -31,7 +32,7 @@ def any_start(rng: np.random.Generator) -> Affine:
 
 def with_pose(image: Image, pose: Affine) -> Image:
     """The image with its header changed so that it lies where `pose` takes it."""
-    return replace(image, grid=image.grid.moved(pose.matrix))
+    return map_frames(image, lambda frame: replace(frame, grid=frame.grid.moved(pose.matrix)))
 
 
 def shuffle_axes(image: Image, rng: np.random.Generator) -> Image:
@@ -46,5 +47,5 @@ def shuffle_axes(image: Image, rng: np.random.Generator) -> Image:
         return np.flip(volume.T.transpose(order), tuple(np.flatnonzero(flipped))).T
 
     known = None if image.field_of_view is None else shuffled(image.field_of_view)
-    grid = Grid.from_affine(size, image.grid.affine @ old_index.matrix)
+    grid = Grid.from_affine(size.tolist(), image.grid.affine @ old_index.matrix)
     return replace(image, volume=shuffled(image.volume), grid=grid, field_of_view=known)

@@ -24,10 +24,8 @@ def resample(
     A deformation is evaluated every `detail` mm and interpolated between: at 3 mm, to within 0.05 mm.
     """
     transform = transform or Affine()
-    if isinstance(transform, Affine):
-        stride = np.array(target.size)
-    else:
-        stride = np.maximum(1, detail / target.step).astype(int)
+    linear = isinstance(transform, Affine)
+    stride = np.array(target.size) if linear else np.maximum(1, detail / target.step).astype(int)
     lattice = Grid.from_affine(
         (np.array(target.size) - 1) // stride + 2, target.affine @ np.diag([*stride, 1])
     )

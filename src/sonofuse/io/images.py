@@ -72,6 +72,16 @@ def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
     return map_frames(image, lambda frame: _labels_on(frame, grid or image.grid))
 
 
+def label_numbers(labels: Sequence[int] | int | str) -> list[int]:
+    """Labels given as numbers, or as text such as `1,2`."""
+    words = (
+        re.split(r"[\s,;]+", str(labels).strip()) if isinstance(labels, str | int) else list(map(str, labels))
+    )
+    if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
+        raise InputError(f"The labels {labels} are not whole numbers. Write them like 1,2.")
+    return [int(word) for word in words]
+
+
 def require_contrast(image: Image) -> None:
     """Refuse an image that shows nothing."""
     values = image.volume if image.field_of_view is None else image.volume[image.field_of_view]

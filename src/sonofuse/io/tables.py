@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -36,6 +37,16 @@ class Row:
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.table}, line {self.line}: {problem}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name this row in any message about the files that it lists."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith(str(self.table)):
+                raise
+            raise self.error(str(error)) from error
 
     def get(self, column: str) -> str | None:
         """The text of a cell, or None where it is blank or the table has no such column."""

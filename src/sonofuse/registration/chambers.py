@@ -19,10 +19,10 @@ _SEARCH = LocalCorrelation(weights=(0.17, 0.17, 0.17, 0.49), floors=(0.1, 0.1, 0
 _FIT = LocalCorrelation(weights=(0.12, 0.04, 0.12, 0.72), floors=(0.1, 0.1, 0.1, 0.05), power=4)
 _SEARCH_CELL, _FIT_CELL = 0.5, 0.26  # in organ sizes
 _BAND = 2.0  # voxels, as a standard deviation
-_SHARPNESS = 0.5
+_SHARPNESS = 0.42
 # Where between wall and blood the boundary lies, and how wide the step is. In a scan it is nearer the
 # wall's level, because trabeculae darken the edge of the cavity.
-_ECHO_STEP, _SCAN_STEP = (0.45, 0.4), (0.3, 0.35)
+_ECHO_STEP, _SCAN_STEP = (0.45, 0.4), (0.25, 0.32)
 
 
 @dataclass(frozen=True, eq=False)

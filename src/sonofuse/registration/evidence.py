@@ -39,6 +39,9 @@ def anatomy(echo: Sighting, scan: Sighting, transform: Transform) -> list[Check]
         * growth**3
         / (len(core_points(other)) * other.grid.step.prod())
     )
+    lengths = [
+        np.std(points @ at.pose.axes[:, 2]) + 1 for points, at in ((inside, echo), (core_points(other), scan))
+    ]
     return [
         recognition("echo", echo.confidence),
         recognition("scan", scan.confidence),
@@ -70,6 +73,14 @@ def anatomy(echo: Sighting, scan: Sighting, transform: Transform) -> list[Check]
             "The organ differs in size between the images by more than a heartbeat explains. Check both spacings.",
         ),
         Check(
+            "length_mismatch",
+            max(lengths) / min(lengths),
+            1.2,
+            1.8,
+            "The chamber is much longer in one image than in the other. Check both spacings, and that neither "
+            "image cuts it off.",
+        ),
+        Check(
             "jacobian_ratio",
             float(np.max(volume) / max(np.min(volume), 1e-3)),
             2.2,
@@ -83,7 +94,7 @@ def margin(lead: float) -> Check:
     return Check(
         "margin",
         lead,
-        0.06,
+        0.14,
         -0.15,
         "Another pose fits about as well or better, often a roll about the long axis. Check the right ventricle "
         "in the overlay; if it is wrong, give point pairs with --start.",

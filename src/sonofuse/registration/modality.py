@@ -6,7 +6,7 @@ from sonofuse.core.image import Image
 
 
 def evident_modality(scan: Image) -> str | None:
-    """`ct` for Hounsfield units and `mr` for other magnitudes that are no echo's; None where the values leave it open."""
+    """`ct` for Hounsfield units and `mr` for other magnitudes that are no echo's; otherwise None."""
     values = scan.volume[tuple(slice(None, None, 1 + n // 48) for n in scan.volume.shape)]
     low, high = np.percentile(values, (0.5, 99.9))
 

@@ -20,13 +20,14 @@ from sonofuse.registration.rigid import Stretch, refine_rigid, refine_with_walls
 from sonofuse.registration.similarity import Level
 from sonofuse.registration.verdict import Alignment, Check, worst
 
-_ROLLS = 8
-_FINALISTS = 3
+_ROLLS = 12
+_FINALISTS = 4
 _DISTINCT = 0.17  # organ sizes between two poses that count as different
-_RADIAL_COST, _AXIAL_COST = 0.5, 3.0  # a heart narrows far more than it shortens
+_RADIAL_COST, _AXIAL_COST = 1.0, 5.0  # a heart narrows far more than it shortens
+_CONTRACTED = 0.08
 _HEADER_BONUS = 1.12  # a header that agrees with the anatomy is evidence too
 _CONFIDENCE_BONUS = 0.02
-_STIFFNESS = (0.33, 0.05, 1.0)  # as in `Stiffness`, with lengths in organ sizes
+_STIFFNESS = (0.33, 0.1, 3.0)  # as in `Stiffness`, with lengths in organ sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,13 @@ def follow_regions(
     return _finish(attempt, extent, rigid, [_agreement(attempt)])
 
 
+def deform(level: Level, linear: Affine, extent: Grid, size: float) -> Transform:
+    knots, bending, stretching = _STIFFNESS
+    return fit_deformation(
+        [level], linear, extent, Stiffness(knots * size, bending * size**2, stretching), iterations=20
+    )
+
+
 def _readings(echo: Sighting, scan: Sighting, header: Affine) -> Iterator[tuple[Sighting, Sighting]]:
     """The likeliest pose of the organ in each image, then others for as long as the result is in doubt."""
     yield echo, scan
@@ -119,7 +127,10 @@ def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo:
 
 
 def _fit(level: Level, start: Affine, pose: Pose) -> Fit:
+    """Small changes of size are mostly error, and are held back. A large one is a heartbeat, and is let go."""
     linear, moved = refine_with_walls(level, start, _stretches(pose), iterations=20)
+    if np.abs(np.log(np.linalg.svd(linear.linear, compute_uv=False))).max() > _CONTRACTED:
+        linear, moved = refine_with_walls(level, linear, _stretches(pose, 0.1), iterations=20)
     return Fit(linear, moved, _score(moved, linear))
 
 
@@ -129,9 +140,9 @@ def _score(level: Level, linear: Affine) -> float:
     return match.score(linear) * (len(match.points) / max(len(level.points), 1)) ** 0.3
 
 
-def _stretches(pose: Pose) -> list[Stretch]:
+def _stretches(pose: Pose, firmness: float = 1.0) -> list[Stretch]:
     axial = np.outer(pose.axes[:, 2], pose.axes[:, 2])
-    return [Stretch(np.eye(3) - axial, _RADIAL_COST), Stretch(axial, _AXIAL_COST)]
+    return [Stretch(np.eye(3) - axial, firmness * _RADIAL_COST), Stretch(axial, _AXIAL_COST)]
 
 
 def _probes(pose: Pose) -> np.ndarray:
@@ -158,7 +169,7 @@ def _agreement(attempt: Attempt) -> Check:
         return refine_rigid(fit.level.only((x + y + z) % 2 == (side > 0)), nudge @ fit.linear, iterations=10)
 
     one, other = thread_map(half, (1, -1))
-    return evidence.agreement(distance(one, other, _probes(attempt.echo.pose)), 0.09 * pose.size)
+    return evidence.agreement(distance(one, other, _probes(attempt.echo.pose)), 0.062 * pose.size)
 
 
 def _finish(attempt: Attempt, extent: Grid, rigid: bool, checks: list[Check]) -> Alignment:
@@ -167,9 +178,6 @@ def _finish(attempt: Attempt, extent: Grid, rigid: bool, checks: list[Check]) ->
     pose = fit_rigid(probes, fit.linear(probes))
     transform: Transform = fit.linear
     if not rigid:
-        stiffness = Stiffness(_STIFFNESS[0] * size, _STIFFNESS[1] * size**2, _STIFFNESS[2])
-        transform = Chain(
-            (fit_deformation([fit.level], fit.linear, extent, stiffness, iterations=20), fit.linear)
-        )
+        transform = Chain((deform(fit.level, fit.linear, extent, size), fit.linear))
     checks = [*evidence.anatomy(attempt.echo, attempt.scan, transform), *checks]
     return Alignment("regions", pose, pose if rigid else transform, tuple(checks))

@@ -18,7 +18,7 @@ from sonofuse.simulation.chest import paint_chest, patient_axes
 from sonofuse.simulation.fields import random_warp
 from sonofuse.simulation.heart import Heart
 
-_CANVAS = Grid((200, 200, 180), (1.6, 1.6, 1.6), np.array([-145.0, -165.0, -165.0]))
+CANVAS = Grid((200, 200, 180), (1.6, 1.6, 1.6), np.array([-145.0, -165.0, -165.0]))
 _VENTRICLES = Grid((64, 56, 56), (2.8, 2.8, 2.8), np.array([-62.0, -77.0, -132.0]))
 
 
@@ -44,7 +44,7 @@ class Body:
         ]
         to_canvas = Chain((shrunk, *warps))
         grid = _VENTRICLES.moved(shrunk.inverse().matrix)
-        labels = LABELS[resample(canvas.tissues, _CANVAS, grid, to_canvas, nearest=True, detail=9 * scale)]
+        labels = LABELS[resample(canvas.tissues, CANVAS, grid, to_canvas, nearest=True, detail=9 * scale)]
         pose = organ_pose(labels, grid, ROLES)
         return cls(canvas.tissues, to_canvas, pose, organ_landmarks(labels == LV, grid, pose), axes)
 
@@ -69,15 +69,13 @@ class Body:
         to_canvas = Affine.of(pose.axes, base).inverse()
         heart = Heart(float(np.linalg.norm(septal - lateral)) / 2, float(np.linalg.norm(base - apex)), 8, 28)
         canvas, axes = _paint(heart, rng)
-        _transplant(
-            canvas.tissues, resample_labels(renamed[given], labels.grid, _CANVAS, to_canvas.inverse())
-        )
+        _transplant(canvas.tissues, resample_labels(renamed[given], labels.grid, CANVAS, to_canvas.inverse()))
         return cls(canvas.tissues, to_canvas, pose, landmarks, pose.axes @ axes)
 
     def tissues_on(self, grid: Grid, to_body: Transform, detail: float = 7.0) -> np.ndarray:
         """The kind of tissue at each voxel of a grid."""
         to_canvas = Chain((to_body, self.to_canvas))
-        return resample(self.tissues, _CANVAS, grid, to_canvas, nearest=True, outside=None, detail=detail)
+        return resample(self.tissues, CANVAS, grid, to_canvas, nearest=True, outside=None, detail=detail)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +100,7 @@ class Acquisition:
 
 
 def _paint(heart: Heart, rng: np.random.Generator) -> tuple[Canvas, np.ndarray]:
-    canvas, axes = Canvas(_CANVAS), patient_axes(rng)
+    canvas, axes = Canvas(CANVAS), patient_axes(rng)
     paint_chest(canvas, heart, axes, rng)
     heart.paint(canvas, rng)
     return canvas, axes

@@ -1,0 +1,219 @@
+"""Speed against the peers, as ratios in one run, and the time and memory of every command."""
+
+import os
+import subprocess
+import tempfile
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import sonofuse as sf
+from benchmarks import peers, reading, tissue
+from benchmarks.pairs import DATA, GROUPS, load_pair, near_starts, posed
+from benchmarks.processes import best_time, run_process
+from benchmarks.tables import print_table
+from sonofuse.core.parallel import own_threads
+from sonofuse.edges.sighting import Sighting
+from sonofuse.evaluation.starts import any_start
+from sonofuse.filters.denoise import non_local_means
+from sonofuse.filters.resample import resample
+from sonofuse.filters.smooth import gaussian
+from sonofuse.registration import regions
+from sonofuse.registration.chambers import Chambers
+from sonofuse.simulation.beating import sequence_of
+
+TTE = DATA / "echo3d" / "TTE.mhd"
+_DIPY = """
+import time, numpy as np
+from dipy.denoise.nlmeans import nlmeans
+noisy = np.load("noisy.npy")
+for method in "classic", "blockwise":
+    for search in 1, 2:
+        for sigma in 0.7, 1.0:
+            start = time.perf_counter()
+            out = nlmeans(noisy, sigma * {noise}, patch_radius=1, block_radius=search, rician=False, method=method)
+            print(time.perf_counter() - start, ((out - np.load("clean.npy")) ** 2).mean())
+"""
+
+
+def row(work, ours, peer=None, theirs=None, note=""):
+    against = {"Peer": f"{peer}, {theirs:.2f} s", "Times faster": f"{theirs / ours:.1f}"} if peer else {}
+    return (
+        {"Work": work, "sonofuse": f"{ours:.2f} s", "Peer": "", "Times faster": ""} | against | {"Note": note}
+    )
+
+
+def timed(work):
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def cardiac(folder):
+    """Each timed run is a new pose of a plain pair, from uncompressed files, and its error is checked."""
+    rng, times, errors = np.random.default_rng(0), [], []
+    sf.register(*(getattr(load_pair("mr110"), side) for side in ("echo", "scan")))
+    paths = folder / "echo.nii", folder / "scan.nii"
+    for name in GROUPS["plain"]:
+        (pair,) = near_starts(name, 1, seed=7)
+        theirs = peers.niftyreg(peers.Files.write(pair, folder))
+        near, near_time = timed(lambda: sf.register(*paths))
+        whole, peak = run_process("register", *paths, "--out", folder / "out")
+        stages = stages_alone(pair, folder)
+        far = posed(pair, any_start(rng))
+        peers.Files.write(far, folder)
+        anywhere, any_time = timed(lambda: sf.register(*paths))
+        times.append((theirs.seconds, near_time, any_time, whole, peak, *stages))
+        their_error = min(pair.error(lambda _, at=at: at) for at in (theirs.rigid, theirs.deformable))
+        errors.append((their_error, pair.error(near.echo_to_scan), far.error(anywhere.echo_to_scan)))
+    theirs, near, anywhere, whole, peak, stages, their_stages = np.median(times, axis=0)
+    their_error, *ours = np.median(errors, axis=0)
+    notes = [f"{error:.1f} mm against {their_error:.1f} mm" for error in ours]
+    yield row("`register()` from files, near start", near, "NiftyReg", theirs, notes[0])
+    yield row("The same from any start", anywhere, "NiftyReg, near start", theirs, notes[1])
+    yield row("`sonofuse register`, with all outputs", whole, "NiftyReg", theirs, f"{peak:.0f} MB")
+    yield row("Rigid and deformable stages alone", stages, "NiftyReg on the edge maps", their_stages)
+
+
+@own_threads
+def stages_alone(pair, folder):
+    """Our search, fit and verdict, and NiftyReg given our two edge maps on their small working grids."""
+    seen = [Sighting.of(image, sf.load_model(name)) for image, name in ((pair.echo, "us"), (pair.scan, "mr"))]
+    for name, found in zip(("echo", "scan"), seen, strict=True):
+        sf.write(sf.Image(found.prediction.edges, found.prediction.grid), folder / f"{name}.nii")
+    sf.write(
+        sf.Image(seen[0].prediction.known.astype(np.uint8), seen[0].prediction.grid), folder / "mask.nii"
+    )
+    _, ours = timed(
+        lambda: regions.align_regions(*seen, pair.echo.grid, None, rigid=False, scan_is_echo=False)
+    )
+    return ours, peers.niftyreg_commands(peers.Files(folder, pair.echo_points, small=False))
+
+
+def brain(folder):
+    pairs = [pair for name in GROUPS["resect"] for pair in near_starts(name, 2, seed=7)]
+    sf.register(pairs[0].echo, pairs[0].scan, modality="mr")
+    ours = []
+    for pair in pairs:
+        peers.Files.write(pair, folder)
+        fusion, seconds = timed(lambda: sf.register(folder / "echo.nii", folder / "scan.nii", modality="mr"))
+        ours.append((seconds, pair.error(fusion.echo_to_scan)))
+    theirs = {}
+    for name in "NiftyReg", "elastix":
+        runs = [peers.measure(peers.PEERS[name], pair) for pair in pairs]
+        errors = (np.mean([run[stage] for run in runs]) for stage in ("rigid", "deformable"))
+        theirs[name] = np.median([run["seconds"] for run in runs]), min(errors)
+    seconds, error = np.mean(ours, axis=0)
+    note = f"{error:.1f} mm against " + ", ".join(
+        f"{name} {miss:.1f} mm" for name, (_, miss) in theirs.items()
+    )
+    close = [(name, taken) for name, (taken, miss) in theirs.items() if miss <= 2]
+    yield row(
+        "RESECT without training", seconds, *min(close, key=lambda peer: peer[1], default=()), note=note
+    )
+
+
+def denoising(folder, noise=25.0):
+    """A real CT with added noise. DIPY's fastest setting that is as good as ours, or else its best."""
+    clean = np.clip(sf.read(DATA / "ct" / "ct.nii.gz").volume, -200, 600).astype(np.float32) + 400
+    noisy = clean + noise * np.random.default_rng(0).standard_normal(clean.shape, np.float32)
+    np.save(folder / "clean.npy", clean)
+    np.save(folder / "noisy.npy", noisy)
+    command = [peers.environment("dipy"), "-c", _DIPY.format(noise=noise)]
+    printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+    runs = np.array(printed.split(), float).reshape(-1, 2)
+    error = ((non_local_means(noisy, noise) - clean) ** 2).mean()
+    theirs, their_error = min(runs[runs[:, 1] <= max(error, runs[:, 1].min())].tolist())
+    note = " against ".join(
+        f"{10 * np.log10(800**2 / mean_square):.1f} dB" for mean_square in (error, their_error)
+    )
+    yield row("Non-local means", best_time(partial(non_local_means, noisy, noise)), "DIPY", theirs, note)
+
+
+def single_steps(folder):
+    figures = tissue.speed(DATA)
+    for kind in "8-bit", "float32":
+        ours, theirs = figures[f"paper, {kind}, slowest family, s"], figures[f"scikit-learn, {kind}, s"]
+        yield row(f"`characterize(paper=True)`, TTE, {kind}", ours, "scikit-learn", theirs, "slowest family")
+    ours, theirs = figures["default, 8-bit, slowest family, s"], figures["scikit-learn, 8-bit, s"]
+    yield row("`characterize()`, TTE", ours, "scikit-learn", theirs, "slowest family")
+    series = reading.time_ct_series()
+    yield row("Reading a 500-slice CT series", series["sonofuse"], "SimpleITK", series["simpleitk"])
+
+    echo, pair = sf.read(TTE), load_pair("mr101")
+    seen = [Sighting.of(image, sf.load_model(name)) for image, name in ((pair.echo, "us"), (pair.scan, "mr"))]
+    level = Chambers.of(seen[0].prediction, True).fit_level(Chambers.of(seen[1].prediction, False))
+    pose = sf.register(pair.echo, pair.scan).rigid
+    deform = own_threads(partial(regions.deform, level, pose, pair.echo.grid, seen[0].pose.size))
+    for work, run in (
+        ("Edge map of the TTE", partial(sf.edge_map, echo, "us")),
+        ("The deformable stage", deform),
+    ):
+        with patch.dict(os.environ, SONOFUSE_THREADS="1"):
+            alone = best_time(run, 7)
+        yield row(work, best_time(run, 7), "one thread", alone)
+    yield row("`sonofuse --help`", min(run_process("--help")[0] for _ in range(5)))
+    first, _ = run_process("demo", "--out", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cache"))
+    again, _ = run_process("demo", "--out", folder / "demo", NUMBA_CACHE_DIR=str(folder / "cache"))
+    yield row("`sonofuse demo`, first run", first, note=f"then {again:.1f} s")
+
+
+def every_command(folder):
+    """Each command, and the function behind it in a warm process, on inputs of three sizes."""
+    pair, heart, flat = (
+        load_pair("ct1"),
+        DATA / "pairs" / "ct1",
+        DATA / "camus/native/patient0001_4CH_ED.nii.gz",
+    )
+    fine = pair.scan.grid.with_step(pair.scan.grid.step * pair.scan.grid.size / (512, 512, 400))
+    sf.write(
+        sf.Image(resample(pair.scan.volume, pair.scan.grid, fine).astype(np.int16), fine),
+        large_ct := folder / "ct.nii",
+    )
+    still = sf.read(TTE)
+    frames = [replace(still, volume=gaussian(still.volume, 0.1 * n).astype(np.uint8)) for n in range(10)]
+    sf.write(sequence_of(frames), moving := folder / "echo4d.nii")
+    echo, ct, mr = heart / "echo.nii.gz", DATA / "ct/ct.nii.gz", DATA / "acdc/test/patient101_ED.nii.gz"
+    sf.register(echo, ct).save(result := folder / "result")
+    out, file = folder / "anew", folder / "anew.nii.gz"
+    work = [
+        *((f"info, {n}", ["info", p], partial(sf.info, p)) for n, p in (("2D", flat), ("TTE", TTE), ("large CT", large_ct))),
+        *((f"convert, {n}", ["convert", p, file], partial(sf.convert, p, file)) for n, p in (("2D", flat), ("TTE", TTE), ("large CT", large_ct))),
+        *((f"tissue, {n}", ["tissue", p, "--out", out], partial(_each_frame, p)) for n, p in (("2D", flat), ("TTE", TTE), ("10 TTEs", moving))),
+        *((f"speckle, {n}", ["speckle", p, "--out", out], partial(sf.speckle, p)) for n, p in (("2D", flat), ("TTE", TTE))),
+        *((f"edges, {n}", ["edges", p, "--model", m, "--out", file], partial(sf.edge_map, p, m)) for n, p, m in (("TTE", TTE, "us"), ("large CT", large_ct, "ct"))),
+        *((f"register, {n}", ["register", e, s, "--out", out], partial(sf.register, e, s)) for n, e, s in (("CT", echo, ct), ("large CT", echo, large_ct), ("10 TTEs", moving, mr))),
+        *((f"apply, {n}", ["apply", result, p, "--to", "echo", "--out", file], partial(sf.apply, result, p, to="echo")) for n, p in (("CT", ct), ("large CT", large_ct))),
+        ("evaluate", ["evaluate", result, "--points", heart / "points.csv"], partial(sf.evaluate, result, points=heart / "points.csv")),
+        ("simulate", ["simulate", "--modality", "us", "--out", out], partial(sf.simulate, "us", out)),
+    ]  # fmt: skip
+    for name, words, call in work:
+        warm = best_time(call, 2)
+        seconds, peak = min(run_process(*words) for _ in range(2))
+        yield {
+            "Work": name,
+            "Python, s": f"{warm:.2f}",
+            "Command, s": f"{seconds:.2f}",
+            "Peak MB": f"{peak:.0f}",
+        }
+
+
+def _each_frame(path):
+    probability = sf.characterize(path).probability
+    for index in range(probability.frames):
+        probability.frame(index)
+
+
+def main():
+    peers.require_niftyreg()
+    with tempfile.TemporaryDirectory() as name:
+        parts = cardiac, brain, denoising, single_steps
+        print_table("Against the peers", (line for part in parts for line in part(Path(name))))
+        print_table("Every command", every_command(Path(name)))
+
+
+if __name__ == "__main__":
+    main()
