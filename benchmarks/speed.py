@@ -179,26 +179,37 @@ def every_command(folder):
     echo, ct, mr = heart / "echo.nii.gz", DATA / "ct/ct.nii.gz", DATA / "acdc/test/patient101_ED.nii.gz"
     sf.register(echo, ct).save(result := folder / "result")
     out, file = folder / "anew", folder / "anew.nii.gz"
-    work = [
-        *((f"info, {n}", ["info", p], partial(sf.info, p)) for n, p in (("2D", flat), ("TTE", TTE), ("large CT", large_ct))),
-        *((f"convert, {n}", ["convert", p, file], partial(sf.convert, p, file)) for n, p in (("2D", flat), ("TTE", TTE), ("large CT", large_ct))),
-        *((f"tissue, {n}", ["tissue", p, "--out", out], partial(_each_frame, p)) for n, p in (("2D", flat), ("TTE", TTE), ("10 TTEs", moving))),
-        *((f"speckle, {n}", ["speckle", p, "--out", out], partial(sf.speckle, p)) for n, p in (("2D", flat), ("TTE", TTE))),
-        *((f"edges, {n}", ["edges", p, "--model", m, "--out", file], partial(sf.edge_map, p, m)) for n, p, m in (("TTE", TTE, "us"), ("large CT", large_ct, "ct"))),
-        *((f"register, {n}", ["register", e, s, "--out", out], partial(sf.register, e, s)) for n, e, s in (("CT", echo, ct), ("large CT", echo, large_ct), ("10 TTEs", moving, mr))),
-        *((f"apply, {n}", ["apply", result, p, "--to", "echo", "--out", file], partial(sf.apply, result, p, to="echo")) for n, p in (("CT", ct), ("large CT", large_ct))),
-        ("evaluate", ["evaluate", result, "--points", heart / "points.csv"], partial(sf.evaluate, result, points=heart / "points.csv")),
-        ("simulate", ["simulate", "--modality", "us", "--out", out], partial(sf.simulate, "us", out)),
-    ]  # fmt: skip
-    for name, words, call in work:
-        warm = best_time(call, 2)
-        seconds, peak = min(run_process(*words) for _ in range(2))
-        yield {
-            "Work": name,
-            "Python, s": f"{warm:.2f}",
-            "Command, s": f"{seconds:.2f}",
-            "Peak MB": f"{peak:.0f}",
-        }
+    to_folder, to_file = ("--out", out), ("--out", file)
+    for name, path in ("2D", flat), ("TTE", TTE), ("large CT", large_ct):
+        yield _both_ways(f"info, {name}", partial(sf.info, path), path)
+        yield _both_ways(f"convert, {name}", partial(sf.convert, path, file), path, file)
+    for name, path in ("2D", flat), ("TTE", TTE), ("10 TTEs", moving):
+        yield _both_ways(f"tissue, {name}", partial(_each_frame, path), path, *to_folder)
+    for name, path in ("2D", flat), ("TTE", TTE):
+        yield _both_ways(f"speckle, {name}", partial(sf.speckle, path), path, *to_folder)
+    for name, path, model in ("TTE", TTE, "us"), ("large CT", large_ct, "ct"):
+        yield _both_ways(
+            f"edges, {name}", partial(sf.edge_map, path, model), path, "--model", model, *to_file
+        )
+    for name, *paths in ("CT", echo, ct), ("large CT", echo, large_ct), ("10 TTEs", moving, mr):
+        yield _both_ways(f"register, {name}", partial(sf.register, *paths), *paths, *to_folder)
+    for name, path in ("CT", ct), ("large CT", large_ct):
+        call = partial(sf.apply, result, path, to="echo")
+        yield _both_ways(f"apply, {name}", call, result, path, "--to", "echo", *to_file)
+    points = heart / "points.csv"
+    yield _both_ways("evaluate", partial(sf.evaluate, result, points=points), result, "--points", points)
+    yield _both_ways("simulate", partial(sf.simulate, "us", out), "--modality", "us", *to_folder)
+
+
+def _both_ways(name, call, *words):
+    warm = best_time(call, 2)
+    seconds, peak = run_process(name.partition(",")[0], *words)
+    return {
+        "Work": name,
+        "Python, s": f"{warm:.2f}",
+        "Command, s": f"{seconds:.2f}",
+        "Peak MB": f"{peak:.0f}",
+    }
 
 
 def _each_frame(path):

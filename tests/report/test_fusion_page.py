@@ -13,7 +13,8 @@ from PIL import Image, ImageDraw
 
 import sonofuse as sf
 from sonofuse.core.transforms import Affine
-from sonofuse.registration.target import Outcome, Target
+from sonofuse.registration.outcome import Outcome
+from sonofuse.registration.target import Target
 from sonofuse.registration.verdict import Alignment
 from sonofuse.report.fusion import saved_slices
 from sonofuse.report.slices import cut_slices, decode

@@ -14,7 +14,8 @@ from sonofuse.filters.field_of_view import erode, find_cone
 from sonofuse.filters.phase import gradient
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian
-from sonofuse.registration.target import Outcome, Target
+from sonofuse.registration.outcome import Outcome
+from sonofuse.registration.target import Target
 from sonofuse.registration.verdict import VERDICTS, Alignment, Check
 
 _PATIENCE = 8  # frames between two searches, for as long as following is in doubt
@@ -36,7 +37,7 @@ class Follower:
     def step(self, echo: Image) -> Outcome:
         if echo.volume.min() == echo.volume.max():
             pose = self.last.alignment.rigid if self.last else self.start or Affine()
-            return Outcome(Alignment(self.target.method, pose, pose, (_BLANK,)), None)
+            return Outcome(Alignment(self.target.method, pose, pose, (_BLANK,)))
         self._wait -= 1
         outcome = self.last and self._follow(echo, self.last)
         if outcome is None or _gravity(outcome) > (self._wait > 0):
@@ -86,7 +87,7 @@ def _rank(frame: Image, outcome: Outcome, target: Target) -> tuple[bool, bool, f
     elif outcome.echo is None:
         mismatch = _grey_mismatch(frame, target.scan, outcome.alignment.rigid)
     else:
-        mismatch = _cavity_mismatch(outcome, target)
+        mismatch = _cavity_mismatch(outcome)
     return outcome.alignment.verdict == "failed", outcome.echo is None, mismatch
 
 
@@ -94,10 +95,10 @@ def _gravity(outcome: Outcome) -> int:
     return VERDICTS.index(outcome.alignment.verdict)
 
 
-def _cavity_mismatch(outcome: Outcome, target: Target) -> float:
+def _cavity_mismatch(outcome: Outcome) -> float:
     """How much the two cavities differ in volume, where both images see them."""
-    assert outcome.echo
-    echo, scan = outcome.echo.prediction, target.sighting.prediction
+    assert outcome.echo and outcome.scan
+    echo, scan = outcome.echo.prediction, outcome.scan.prediction
     cavity, known = (
         resample(volume, scan.grid, echo.grid, outcome.alignment.rigid)
         for volume in (scan.region(scan.roles.core), scan.known)

@@ -9,17 +9,17 @@ from sonofuse.core.transforms import Affine
 from sonofuse.filters.resample import sample
 from sonofuse.registration.deformation import jacobians
 from sonofuse.registration.evidence import core_points
-from sonofuse.registration.target import Outcome, Target
+from sonofuse.registration.outcome import Outcome
 
 _POINTS = 2000
 
 
-def landmark_rows(outcome: Outcome, target: Target, start: Affine) -> tuple[dict[str, Any], ...]:
-    if outcome.echo is None:
+def landmark_rows(outcome: Outcome, start: Affine) -> tuple[dict[str, Any], ...]:
+    if outcome.echo is None or outcome.scan is None:
         return ()
     in_echo, in_scan = (
         dict(zip(found.names, found.positions, strict=True))
-        for found in (outcome.echo.prediction.landmarks, target.sighting.prediction.landmarks)
+        for found in (outcome.echo.prediction.landmarks, outcome.scan.prediction.landmarks)
     )
     stages = {"before_mm": start, "after_mm": outcome.alignment.transform}
     return tuple(

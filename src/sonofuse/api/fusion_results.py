@@ -26,7 +26,8 @@ from sonofuse.io.images import read_image, write_image
 from sonofuse.io.outputs import staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import fingerprint, grid_from_record, grid_to_record, read_record, write_record
-from sonofuse.registration.target import Outcome, Target
+from sonofuse.registration.outcome import Outcome
+from sonofuse.registration.target import Target
 from sonofuse.registration.verdict import Alignment, Check, Verdict
 from sonofuse.report.fusion import fusion_figure, fusion_page, saved_slices
 from sonofuse.report.page import PAGE, embed
@@ -133,7 +134,7 @@ class Fusion:
         """The landmarks that both models found, and how far apart they lie in mm before and after."""
         if isinstance(origin := self._origin, Path):
             return tuple(self._record.get("landmarks", ()))
-        return landmark_rows(origin.outcome, origin.target, self._start)
+        return landmark_rows(origin.outcome, self._start)
 
     @cached_property
     def deformation(self) -> Mapping[str, float]:

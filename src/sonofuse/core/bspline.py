@@ -59,7 +59,7 @@ def along_axes(matrices: list[np.ndarray], field: np.ndarray) -> np.ndarray:
 def displacements(coefficients: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """The spline's value at continuous knot indices."""
     out = np.zeros((len(indices), 3))
-    coefficients = np.require(coefficients, float, "CW")
+    coefficients = np.require(coefficients, float, ("C", "W"))
     in_chunks(_gather, len(indices), coefficients, indices, out, chunks=1 + len(indices) // 20_000)
     return out
 

@@ -55,7 +55,7 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def thread_count() -> int:
     """The threads that one call uses: `SONOFUSE_THREADS`, or else the cores that this process may use."""
-    return max(1, int(os.environ.get("SONOFUSE_THREADS") or numba.config.NUMBA_NUM_THREADS))
+    return max(1, int(os.environ.get("SONOFUSE_THREADS") or numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
 
 
 @cache

@@ -7,7 +7,7 @@ guess, scores it and corrects it, each step with a narrower tolerance than the l
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ TOLERANCES = (
 PROBES, KNOWN_PROBES = 1408, 128
 INPUTS, OUTPUTS = PROBES + KNOWN_PROBES, 11
 _UNKNOWN = -128
+_SETTLED = 5.0  # a score that no better pose is likely to beat
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +126,16 @@ class Locator:
     """The organ sizes that the search starts from."""
 
     def search(self, contrast: Contrast) -> Guesses:
-        """Distinct poses, best first."""
-        guesses = self.scatter(contrast)
-        for step in range(len(self.networks)):
-            guesses = self.advance(contrast, guesses, step)
-        return _consensus(guesses)
+        """Distinct poses, best first. The first step can miss, so a search that ends unsure starts over, turned."""
+        scattered, tilts, found = self.scatter(contrast), _turns(contrast.grid.ndim)[0], []
+        for turn in np.eye(3), tilts[3], tilts[6]:
+            guesses = scattered.turned(turn[None])
+            for step in range(len(self.networks)):
+                guesses = self.advance(contrast, guesses, step)
+            found.append(astuple(guesses))
+            if guesses.scores.max() > _SETTLED:
+                break
+        return _consensus(Guesses(*map(np.concatenate, zip(*found, strict=True))))
 
     def settle(self, contrast: Contrast, pose: Pose) -> Guesses:
         """The pose near one that is roughly known, without a search."""

@@ -75,6 +75,6 @@ def _prepare(image: Image, model: Model) -> Working:
     if extent.prod() > 5000 or extent.max() < 0.2:
         raise InputError(
             f"{image.name} is {'×'.join(f'{side * model.box.size:.3g}' for side in extent)} across, and the model's "
-            f"organ about {model.box.size:.3g}. Correct the spacing with --spacing, or crop the image."
+            f"organ about {model.box.size:.3g}. Correct the spacing with --spacing, or use no model."
         )
     return Working.of(image, model.box.resolution)

@@ -1,5 +1,7 @@
 """Choosing the test at one node of a structured tree."""
 
+from typing import Any
+
 import numpy as np
 
 from sonofuse.core.parallel import inline, kernel
@@ -11,7 +13,7 @@ _BINS = 32
 
 
 @inline
-def _hamming(codes: np.ndarray, row: int, centres: np.ndarray, centre: int) -> int:
+def _hamming(codes: np.ndarray, row: int, centres: np.ndarray, centre: int) -> Any:
     distance = np.uint64(0)
     for word in range(CODE_WORDS):
         bits = codes[row, word] ^ centres[centre, word]
@@ -81,7 +83,7 @@ def gather(values: np.ndarray, rows: np.ndarray, first: int, count: int) -> np.n
 
 
 @inline
-def _bins(values: np.ndarray) -> tuple[int, int]:
+def _bins(values: np.ndarray) -> tuple[Any, int]:
     """The lowest value, and the power of two by which the range must shrink to fit the bins."""
     low, high = values[0], values[0]
     for i in range(len(values)):

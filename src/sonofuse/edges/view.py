@@ -52,9 +52,9 @@ class Box:
     @cached_property
     def offsets(self) -> tuple[np.ndarray, ...]:
         """x, y and z of each voxel from the organ's centre, in organ sizes, ready to broadcast."""
-        z, y, x = np.indices(self.support.shape, np.float32, sparse=True)
+        indices = np.indices(self.support.shape, np.float32, sparse=True)
         scale = np.float32(self.resolution / self.size)
-        return tuple((axis - c) * scale for axis, c in zip((x, y, z), self.centre, strict=True))
+        return tuple((axis - c) * scale for axis, c in zip(indices[::-1], self.centre, strict=True))
 
     def grid(self, pose: Pose, distortion: np.ndarray | None = None) -> Grid:
         """Where the box lies when the organ has this pose."""

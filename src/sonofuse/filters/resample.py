@@ -1,5 +1,7 @@
 """Moving voxels from one grid to another."""
 
+from typing import Any
+
 import numpy as np
 
 from sonofuse.core.grid import Grid
@@ -99,7 +101,7 @@ def neighbours(index: float, count: int) -> tuple[np.uint64, np.uint64, np.float
 
 
 @inline
-def _between(first: float, second: float, share: float) -> float:
+def _between(first: float, second: float, share: float) -> Any:
     return np.float32(first) + share * (np.float32(second) - np.float32(first))
 
 

@@ -10,7 +10,7 @@ _REACH = 3.0  # standard deviations
 
 def gaussian(volume: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     """A float32 volume smoothed by `sigma` voxels (z, y, x), with its border continued outwards."""
-    source = np.require(volume, np.float32, "CW")
+    source = np.require(volume, np.float32, ("C", "W"))
     taps = [_taps(s if n > 1 else 0.0) for s, n in zip(np.broadcast_to(sigma, 3), source.shape, strict=True)]
     out = np.empty_like(source)
     in_chunks(_convolve, len(source), source, *taps, out, chunks=4)

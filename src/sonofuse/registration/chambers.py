@@ -63,8 +63,7 @@ class Chambers:
 
 def _every_other(mask: np.ndarray) -> np.ndarray:
     """Half of a mask, as a chessboard: neighbours say much the same."""
-    z, y, x = np.indices(mask.shape, np.uint8, sparse=True)
-    return mask & ((x + y + z) % 2 == 0)
+    return mask & (sum(np.indices(mask.shape, np.uint8, sparse=True)) % 2 == 0)
 
 
 def _bloodness(prediction: Prediction, middle: float, width: float) -> np.ndarray:

@@ -7,10 +7,13 @@ from sonofuse.edges.model import Prediction
 from sonofuse.edges.sighting import RECOGNISED, Sighting
 from sonofuse.filters.resample import sample
 from sonofuse.registration.deformation import jacobians
+from sonofuse.registration.similarity import Match
 from sonofuse.registration.verdict import Check
 
 SURE = 2.5
 """The confidence above which a model has found the organ beyond reasonable doubt."""
+_USUAL_MATCH = 0.85  # of two models' cores, where the pose is right
+_LOCATOR_ERROR = 1.15  # between two estimates of one size
 
 
 def recognition(side: str, confidence: float, failed: float = RECOGNISED - 2) -> Check:
@@ -26,28 +29,17 @@ def recognition(side: str, confidence: float, failed: float = RECOGNISED - 2) ->
 
 def anatomy(echo: Sighting, scan: Sighting, transform: Transform) -> list[Check]:
     """Whether both models found the organ, and whether the transform lays one on the other."""
-    inside = core_points(echo.prediction)
-    landed = transform(inside)
-    other = scan.prediction
+    inside, other = core_points(echo.prediction), scan.prediction
+    landed, growth = transform(inside), _growth(transform, inside)
     covered = sample(other.known, other.grid, landed) > 0.5
     on_core = sample(other.region(other.roles.core), other.grid, landed) > 0.5
-    volume = jacobians(transform, inside[:: 1 + len(inside) // 400])
-    growth = float(np.abs(np.median(volume)) ** (1 / 3))
-    seen = (
-        on_core.sum()
-        * echo.prediction.grid.step.prod()
-        * growth**3
-        / (len(core_points(other)) * other.grid.step.prod())
-    )
-    lengths = [
-        np.std(points @ at.pose.axes[:, 2]) + 1 for points, at in ((inside, echo), (core_points(other), scan))
-    ]
+    shared = on_core.sum() * echo.prediction.grid.step.prod() * np.median(growth) / other.grid.step.prod()
     return [
         recognition("echo", echo.confidence),
         recognition("scan", scan.confidence),
         Check(
             "overlap",
-            float(min(covered.mean(), seen / 0.85)),
+            float(min(covered.mean(), shared / len(core_points(other)) / _USUAL_MATCH)),
             0.7,
             0.25,
             "The two images share too little of the chamber to pin the pose down. Use images that show more of it.",
@@ -55,39 +47,71 @@ def anatomy(echo: Sighting, scan: Sighting, transform: Transform) -> list[Check]
         Check(
             "chamber_match",
             float(on_core.sum() / max(covered.sum(), 1)),
-            0.75,
+            0.68,
             0.45,
             "The chamber in the echo does not land on the chamber in the scan. Check that both show the same "
             "phase of the same heart.",
         ),
         Check(
+            "jacobian_ratio",
+            float(growth.max() / growth.min()),
+            3,
+            8,
+            "The deformation squeezes some of the chamber far more than the rest. Try --rigid.",
+        ),
+    ]
+
+
+def proportions(echo: Sighting, scan: Sighting, transform: Transform) -> list[Check]:
+    """Whether the two organs are of one size and shape. A wrong spacing shows here."""
+    cores = core_points(echo.prediction), core_points(scan.prediction)
+    fitted = np.median(_growth(transform, cores[0])) ** (1 / 3)
+    located = max(scan.pose.size / echo.pose.size, echo.pose.size / scan.pose.size) / _LOCATOR_ERROR
+    lengths = [np.std(core @ at.pose.axes[:, 2]) + 1 for core, at in zip(cores, (echo, scan), strict=True)]
+    return [
+        Check(
             "size_mismatch",
-            max(
-                growth,
-                1 / growth,
-                scan.pose.size / echo.pose.size / 1.15,
-                echo.pose.size / scan.pose.size / 1.15,
-            ),
+            float(max(fitted, 1 / fitted, located)),
             1.26,
             1.7,
             "The organ differs in size between the images by more than a heartbeat explains. Check both spacings.",
         ),
         Check(
             "length_mismatch",
-            max(lengths) / min(lengths),
-            1.2,
+            float(max(lengths) / min(lengths)),
+            1.15,
             1.8,
-            "The chamber is much longer in one image than in the other. Check both spacings, and that neither "
-            "image cuts it off.",
-        ),
-        Check(
-            "jacobian_ratio",
-            float(np.max(volume) / max(np.min(volume), 1e-3)),
-            2.2,
-            6,
-            "The deformation squeezes some of the chamber far more than the rest. Try --rigid.",
+            "The chamber is much longer in one image than in the other. Check both spacings, the phase, and that "
+            "neither image cuts it off.",
         ),
     ]
+
+
+def rigidity(left_over: float) -> Check:
+    return Check(
+        "contraction_left",
+        left_over,
+        5,
+        100,
+        "The organ differs in shape between the images, and a rigid result leaves that as error. Drop --rigid.",
+    )
+
+
+def inliers(match: Match, transform: Transform) -> Check:
+    """The share of the echo's walls whose last channel, the grey values, resembles the scan's there."""
+    sizes, first = np.diff(match.cells), match.cells[:-1]
+    echo, scan = match.values[:, -1], match.scan.at(transform(match.points))[0][:, -1]
+    echo, scan = (
+        values - np.repeat(np.add.reduceat(values, first) / sizes, sizes) for values in (echo, scan)
+    )
+    both, ours, theirs = (np.add.reduceat(product, first) for product in (echo * scan, echo**2, scan**2))
+    return Check(
+        "inliers",
+        float(sizes[both > 0.6 * np.sqrt(ours * theirs) + 1e-3 * sizes].sum() / max(sizes.sum(), 1)),
+        0.12,
+        0.04,
+        "Few of the echo's walls look like the scan's where they land. Check that the echo shows the chamber.",
+    )
 
 
 def margin(lead: float) -> Check:
@@ -120,3 +144,8 @@ def core_points(prediction: Prediction) -> np.ndarray:
 def distance(one: Transform, other: Transform, points: np.ndarray) -> float:
     """How far apart two transforms put some points, on average."""
     return float(np.linalg.norm(one(points) - other(points), axis=1).mean())
+
+
+def _growth(transform: Transform, points: np.ndarray) -> np.ndarray:
+    """The change of volume at a few hundred of the points."""
+    return np.maximum(jacobians(transform, points[:: 1 + len(points) // 400]), 1e-3)

@@ -13,6 +13,7 @@ from sonofuse.registration.blocks import match_blocks
 from sonofuse.registration.deformation import Stiffness, fit_deformation
 from sonofuse.registration.maps import Maps
 from sonofuse.registration.optimise import conjugate_gradients
+from sonofuse.registration.outcome import Outcome
 from sonofuse.registration.similarity import Level, LocalCorrelation
 from sonofuse.registration.verdict import Alignment
 
@@ -23,7 +24,7 @@ _ITERATIONS = 8
 
 def align_edges(
     echo: Sighting, scan: Sighting, extent: Grid, start: Affine | None, *, rigid: bool
-) -> Alignment:
+) -> Outcome:
     """Block matching from the landmarks, or from `start`, then a B-spline on the local correlation."""
     from_landmarks = landmark_start(echo.prediction, scan.prediction)
     pyramid = list(zip(edge_pyramid(echo.prediction), edge_pyramid(scan.prediction), strict=True))
@@ -38,8 +39,12 @@ def align_edges(
     if not rigid:
         transform = Chain((deform_edges(pyramid, poses[0], extent, echo.pose.size), poses[0]))
     apart = evidence.distance(poses[0], poses[1], evidence.core_points(echo.prediction))
-    checks = *evidence.anatomy(echo, scan, transform), evidence.agreement(apart, 0.04 * scan.pose.size)
-    return Alignment("pem", poses[0], transform, checks)
+    checks = (
+        *evidence.anatomy(echo, scan, transform),
+        *evidence.proportions(echo, scan, transform),
+        evidence.agreement(apart, 0.04 * scan.pose.size),
+    )
+    return Outcome(Alignment("pem", poses[0], transform, checks), echo, scan)
 
 
 def landmark_start(echo: Prediction, scan: Prediction) -> Affine:

@@ -16,6 +16,7 @@ from sonofuse.registration import evidence
 from sonofuse.registration.chambers import Chambers
 from sonofuse.registration.deformation import Stiffness, fit_deformation
 from sonofuse.registration.evidence import distance
+from sonofuse.registration.outcome import Outcome
 from sonofuse.registration.rigid import Stretch, refine_rigid, refine_with_walls
 from sonofuse.registration.similarity import Level
 from sonofuse.registration.verdict import Alignment, Check, worst
@@ -56,25 +57,30 @@ class Attempt:
 
 def align_regions(
     echo: Sighting, scan: Sighting, extent: Grid, start: Affine | None, *, rigid: bool, scan_is_echo: bool
-) -> Alignment:
+) -> Outcome:
     """Search every pose, unless given a `start`. The deformation spans `extent`, the echo's grid."""
     attempts: list[Attempt] = []
     for readings in _readings(echo, scan, start or Affine()):
         attempts.append(_attempt(*readings, start, scan_is_echo))
         best = max(attempts, key=lambda attempt: attempt.merit)
-        checks = [*evidence.anatomy(best.echo, best.scan, best.fit.linear), _margin(best, attempts)]
+        checks = [*_evidence(best, best.fit.linear), margin := _margin(best, attempts)]
         if worst([check.verdict for check in checks]) == "good":
             break
-    return _finish(best, extent, rigid, [checks[-1], _agreement(best)])
+    level, linear, pose = best.fit.level, best.fit.linear, best.echo.pose
+    transform: Transform = linear if rigid else Chain((deform(level, linear, extent, pose.size), linear))
+    checks = [*_evidence(best, transform), margin, _agreement(best)]
+    return Outcome(conclude(transform, pose, checks, rigid), best.echo, best.scan)
 
 
-def follow_regions(
-    echo: Sighting, scan: Sighting, scan_chambers: Chambers, extent: Grid, start: Affine, *, rigid: bool
-) -> Alignment:
-    """The next frame of a sequence, from the pose of the last. It looks for no rival poses."""
-    level = Chambers.of(echo.prediction, is_echo=True).fit_level(scan_chambers)
-    attempt = Attempt(echo, scan, _fit(level, start, scan.pose), ())
-    return _finish(attempt, extent, rigid, [_agreement(attempt)])
+def conclude(transform: Transform, echo: Pose, checks: list[Check], rigid: bool) -> Alignment:
+    """The nearest rigid pose to a transform is better than a rigid fit, which clings to one wall."""
+    points = wall_points(echo)
+    pose = fit_rigid(points, transform(points))
+    if rigid:
+        return Alignment(
+            "regions", pose, pose, (*checks, evidence.rigidity(distance(pose, transform, points)))
+        )
+    return Alignment("regions", pose, transform, tuple(checks))
 
 
 def deform(level: Level, linear: Affine, extent: Grid, size: float) -> Transform:
@@ -102,10 +108,10 @@ def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo:
     predictions = [(echo.prediction, True), (scan.prediction, scan_is_echo)]
     in_echo, in_scan = thread_map(lambda seen: Chambers.of(*seen), predictions)
     coarse, fine = thread_map(lambda level: level(in_scan), (in_echo.search_level, in_echo.fit_level))
-    probes, apart = _probes(echo.pose), _DISTINCT * scan.pose.size
+    probes, apart = wall_points(echo.pose), _DISTINCT * scan.pose.size
 
     def roughly(pose: Affine) -> Fit:
-        linear = refine_rigid(coarse, pose, _stretches(scan.pose), iterations=12)
+        linear = refine_rigid(coarse, pose, stretches(scan.pose), iterations=12)
         return Fit(linear, coarse, _score(coarse, linear))
 
     # The locators agree on the long axis far more surely than on the roll about it.
@@ -128,9 +134,11 @@ def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo:
 
 def _fit(level: Level, start: Affine, pose: Pose) -> Fit:
     """Small changes of size are mostly error, and are held back. A large one is a heartbeat, and is let go."""
-    linear, moved = refine_with_walls(level, start, _stretches(pose), iterations=20)
+    linear, moved = refine_with_walls(level, start, stretches(pose), iterations=20)
     if np.abs(np.log(np.linalg.svd(linear.linear, compute_uv=False))).max() > _CONTRACTED:
-        linear, moved = refine_with_walls(level, linear, _stretches(pose, 0.1), iterations=20)
+        linear, moved = refine_with_walls(
+            level, linear, stretches(pose, radial=_RADIAL_COST / 10), iterations=20
+        )
     return Fit(linear, moved, _score(moved, linear))
 
 
@@ -140,18 +148,18 @@ def _score(level: Level, linear: Affine) -> float:
     return match.score(linear) * (len(match.points) / max(len(level.points), 1)) ** 0.3
 
 
-def _stretches(pose: Pose, firmness: float = 1.0) -> list[Stretch]:
-    axial = np.outer(pose.axes[:, 2], pose.axes[:, 2])
-    return [Stretch(np.eye(3) - axial, firmness * _RADIAL_COST), Stretch(axial, _AXIAL_COST)]
+def stretches(pose: Pose, radial: float = _RADIAL_COST, axial: float = _AXIAL_COST) -> list[Stretch]:
+    along = np.outer(pose.axes[:, 2], pose.axes[:, 2])
+    return [Stretch(np.eye(3) - along, radial), Stretch(along, axial)]
 
 
-def _probes(pose: Pose) -> np.ndarray:
+def wall_points(pose: Pose) -> np.ndarray:
     """Six points about as far from the centre as the core's wall is."""
     return pose.frame(np.vstack([np.eye(3), -np.eye(3)]) * (0.45, 0.45, 0.6) * pose.size)
 
 
 def _margin(best: Attempt, attempts: list[Attempt]) -> Check:
-    probes, apart = _probes(best.echo.pose), _DISTINCT * best.scan.pose.size
+    probes, apart = wall_points(best.echo.pose), _DISTINCT * best.scan.pose.size
     fits = [*best.rivals, *(attempt.fit for attempt in attempts)]
     scores = [fit.score for fit in fits if distance(fit.linear, best.fit.linear, probes) > apart]
     return evidence.margin(1 - max(scores, default=0) / max(best.fit.score, 1e-3))
@@ -169,15 +177,10 @@ def _agreement(attempt: Attempt) -> Check:
         return refine_rigid(fit.level.only((x + y + z) % 2 == (side > 0)), nudge @ fit.linear, iterations=10)
 
     one, other = thread_map(half, (1, -1))
-    return evidence.agreement(distance(one, other, _probes(attempt.echo.pose)), 0.062 * pose.size)
+    return evidence.agreement(distance(one, other, wall_points(attempt.echo.pose)), 0.062 * pose.size)
 
 
-def _finish(attempt: Attempt, extent: Grid, rigid: bool, checks: list[Check]) -> Alignment:
-    fit, size, probes = attempt.fit, attempt.echo.pose.size, _probes(attempt.echo.pose)
-    # The nearest rigid pose to the stretched one is better than a rigid fit, which clings to one wall.
-    pose = fit_rigid(probes, fit.linear(probes))
-    transform: Transform = fit.linear
-    if not rigid:
-        transform = Chain((deform(fit.level, fit.linear, extent, size), fit.linear))
-    checks = [*evidence.anatomy(attempt.echo, attempt.scan, transform), *checks]
-    return Alignment("regions", pose, pose if rigid else transform, tuple(checks))
+def _evidence(attempt: Attempt, transform: Transform) -> list[Check]:
+    echo, scan, fit = attempt.echo, attempt.scan, attempt.fit
+    inliers = evidence.inliers(fit.level.overlap(fit.linear), fit.linear)
+    return [*evidence.anatomy(echo, scan, transform), *evidence.proportions(echo, scan, transform), inliers]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
@@ -12,24 +11,17 @@ from sonofuse.edges.model import Model
 from sonofuse.edges.model_file import BUNDLED, bundled_model
 from sonofuse.edges.sighting import RECOGNISED, Sighting
 from sonofuse.registration import unlearned
-from sonofuse.registration.chambers import Chambers
 from sonofuse.registration.evidence import SURE, recognition
 from sonofuse.registration.modality import evident_modality
+from sonofuse.registration.outcome import Outcome
 from sonofuse.registration.pem import align_edges
-from sonofuse.registration.regions import align_regions, follow_regions
+from sonofuse.registration.regions import align_regions
+from sonofuse.registration.tracking import Anchor
 from sonofuse.registration.verdict import Alignment
 
 LEARNED = ("regions", "pem")
 METHODS = ("auto", *LEARNED, *unlearned.METHODS)
 _FAINT = RECOGNISED - 1
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    alignment: Alignment
-    echo: Sighting | None
-    """What the model saw in the echo, if the method used it."""
-    notes: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -53,7 +45,7 @@ class Target:
     @property
     def models(self) -> tuple[Model, Model]:
         """For the echo and for the scan."""
-        return self.echo_model or bundled_model("us"), self.scan_model or bundled_model(
+        return self._echo_model, self.scan_model or bundled_model(
             self.modality or self._recognised_modality()
         )
 
@@ -64,45 +56,43 @@ class Target:
     def align(self, echo: Image, start: Affine | None, rigid: bool) -> Outcome:
         """Register an echo from `start`; without one, from any pose if the method can."""
         if self.method in unlearned.METHODS:
-            return Outcome(self._align_unlearned(self.method, echo, start, rigid), None)
-        seen = Sighting.of(echo, self.models[0])
+            return Outcome(self._align_unlearned(self.method, echo, start, rigid))
+        seen = Sighting.of(echo, self._echo_model)
         if self.method == "pem":
-            return Outcome(align_edges(seen, self.sighting, echo.grid, start, rigid=rigid), seen)
+            return align_edges(seen, self.sighting, echo.grid, start, rigid=rigid)
         if self.method == "regions" or self.echo_model or self.scan_model or self._both_show_a_heart(seen):
-            sighting, is_echo = self.sighting, self.modality == "us"
-            return Outcome(
-                align_regions(seen, sighting, echo.grid, start, rigid=rigid, scan_is_echo=is_echo), seen
+            return align_regions(
+                seen, self.sighting, echo.grid, start, rigid=rigid, scan_is_echo=self.modality == "us"
             )
 
         method = unlearned.best_method(self.modality)
         alignment = self._align_unlearned(method, echo, start, rigid)
-        scan = self.sighting.confidence if self.modality else self._sight(bundled_model("mr")).confidence
-        if max(seen.confidence, scan) > SURE:  # a heart in one image only
-            lacking = recognition(
-                *min(("echo", seen.confidence), ("scan", scan), key=lambda side: side[1]), failed=-100
-            )
+        confidences = {
+            "echo": seen.confidence,
+            "scan": self._sight(bundled_model(self.modality or "mr")).confidence,
+        }
+        unsure, sure = sorted(confidences, key=confidences.__getitem__)
+        if confidences[sure] > SURE:  # a heart in one image only is doubtful, but need not have failed
+            lacking = recognition(unsure, confidences[unsure], failed=-100)
             alignment = replace(alignment, checks=(*alignment.checks, lacking))
-        return Outcome(
-            alignment,
-            None,
-            (f"The images do not both show a heart that the models know, so {method} was used.",),
-        )
+        note = f"The images do not both show a heart that the models know, so {method} was used."
+        return Outcome(alignment, notes=(note,))
 
     def follow(self, echo: Image, last: Outcome, rigid: bool) -> Outcome:
         """Register the next frame of a sequence, starting from the last."""
         method, pose = last.alignment.method, last.alignment.rigid
-        if last.echo is None:
-            return Outcome(self._align_unlearned(method, echo, pose, rigid), None)
-        seen = Sighting.of(echo, self.models[0], near=last.echo.pose)
+        if last.echo is None or last.scan is None:
+            return Outcome(self._align_unlearned(method, echo, pose, rigid))
+        seen = Sighting.of(echo, self._echo_model, near=last.echo.pose)
         if method == "pem":
-            return Outcome(align_edges(seen, self.sighting, echo.grid, pose, rigid=rigid), seen)
-        return Outcome(
-            follow_regions(seen, self.sighting, self._chambers, echo.grid, pose, rigid=rigid), seen
+            return align_edges(seen, last.scan, echo.grid, pose, rigid=rigid)
+        return (last.anchor or Anchor.of(last.echo, last.alignment)).follow(
+            seen, last.scan, echo.grid, rigid=rigid
         )
 
-    @cached_property
-    def _chambers(self) -> Chambers:
-        return Chambers.of(self.sighting.prediction, self.modality == "us")
+    @property
+    def _echo_model(self) -> Model:
+        return self.echo_model or bundled_model("us")
 
     def _both_show_a_heart(self, echo: Sighting) -> bool:
         """A clear heart in one image vouches for a faint one in the other."""

@@ -19,7 +19,8 @@ from sonofuse.filters.field_of_view import erode, find_cone
 from sonofuse.filters.phase import gradient, magnitude
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian
-from sonofuse.registration.target import Outcome, Target
+from sonofuse.registration.outcome import Outcome
+from sonofuse.registration.target import Target
 from sonofuse.report.pictures import data_uri
 
 # Voxels along the box's longest side. Even pure noise then keeps a page under 5 MB.
@@ -84,8 +85,8 @@ def cut_slices(
         grey[~known] = 0
         layers[f"scan {stage}"] = _layer(grey, known, *(window or ()))
         layers[f"scan edges {stage}"] = (
-            _layer(_model_edges(target.sighting.prediction, coarse, transform), shown[coarse])
-            if seen
+            _layer(_model_edges(outcome.scan.prediction, coarse, transform), shown[coarse])
+            if outcome.scan
             else _grey_edges(grey, known)
         )
 

@@ -86,7 +86,7 @@ class Canvas:
         between: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
         """An ellipsoid whose axes are the columns of `axes`, cut to the heights `between`."""
-        scaled = (np.eye(3) if axes is None else axes) / radii
+        scaled = (np.eye(3) if axes is None else axes) / np.asarray(radii)
         levels = np.where((between[0] <= self.heights) & (self.heights <= between[1]), 1.0, 0.0)
         self._paint(tissue, centre, scaled @ scaled.T, levels, over)
 
@@ -98,7 +98,7 @@ class Canvas:
         length = np.linalg.norm(half) + 1e-6
         along = np.outer(half, half) / length**2
         form = (np.eye(3) - along) / radius**2 + along / (length + radius) ** 2
-        self._paint(tissue, start + half, form, np.ones(len(self.heights)), over)
+        self._paint(tissue, np.add(start, half), form, np.ones(len(self.heights)), over)
 
     def tube(self, tissue: Tissue, path: ArrayLike, radius: float, over: Iterable[Tissue] = Tissue) -> None:
         """A vessel of even width through some points."""
