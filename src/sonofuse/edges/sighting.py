@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.edges.locator import Contrast, Guesses
@@ -14,6 +16,7 @@ from sonofuse.filters.organ import Pose
 
 RECOGNISED = 0.0
 """The confidence below which the organ is probably not in the image."""
+_COHERENT = 0.2
 _CONTENDER = 4.0  # a pose this close in confidence to the best deserves a look
 
 
@@ -32,7 +35,9 @@ class Sighting:
         working = _prepare(image, model)
         contrast = Contrast.of(working, model.box.size)
         guesses = model.locator.search(contrast) if near is None else model.locator.settle(contrast, near)
-        return cls(model, working, contrast, guesses)
+        # Among thousands of guesses, some find a small heart in any noise.
+        ceiling = 60 * (working.coherence() - _COHERENT)
+        return cls(model, working, contrast, replace(guesses, scores=np.minimum(guesses.scores, ceiling)))
 
     def near(self, pose: Pose) -> Sighting:
         return replace(self, guesses=self.model.locator.settle(self.contrast, pose), rank=0)

@@ -40,6 +40,14 @@ class Working:
             voxels = np.where(known, voxels, masked_gaussian(voxels, known, 1.2))
         return cls((voxels + 0.5).astype(np.uint8), known, grid)
 
+    def coherence(self) -> float:
+        """The correlation of neighbouring voxels along the finest axis: near 1 in anatomy, and 0 in noise."""
+        axis = 2 - int(self.grid.step[: self.grid.ndim].argmin())
+        grey, known = (np.moveaxis(volume, axis, 2)[::4, ::4] for volume in (self.grey, self.known))
+        both = known[..., 1:] & known[..., :-1]
+        one, other = grey[..., 1:][both].astype(float), grey[..., :-1][both]
+        return 1 - float(((one - other) ** 2).mean() / (2 * one.var() + 1e-9)) if both.any() else 0.0
+
     def on(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """The grey values and the field of view on another grid."""
         return resample(self.grey, self.grid, grid, outside=None), resample(

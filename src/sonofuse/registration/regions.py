@@ -27,7 +27,11 @@ _DISTINCT = 0.17  # organ sizes between two poses that count as different
 _RADIAL_COST, _AXIAL_COST = 1.0, 5.0  # a heart narrows far more than it shortens
 _CONTRACTED = 0.08
 _HEADER_BONUS = 1.12  # a header that agrees with the anatomy is evidence too
-_CONFIDENCE_BONUS = 0.02
+_ROLL_DOUBT, _ROLL_PENALTY = (
+    (30, 70),
+    0.15,
+)  # degrees from the locators' roll, and the share of the score lost
+_ODDS_BONUS = 0.03  # of the score, for each unit of the locators' log-odds
 _STIFFNESS = (0.33, 0.1, 3.0)  # as in `Stiffness`, with lengths in organ sizes
 
 
@@ -50,9 +54,7 @@ class Attempt:
 
     @property
     def merit(self) -> float:
-        return self.fit.score * (
-            1 + _CONFIDENCE_BONUS * (min(self.echo.confidence, 6) + min(self.scan.confidence, 6))
-        )
+        return _merit(self.fit, self.echo, self.scan)
 
 
 def align_regions(
@@ -128,7 +130,7 @@ def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo:
     if not start:
         if header_is_near:
             fits[0] = replace(fits[0], score=fits[0].score * _HEADER_BONUS)
-        fits.sort(key=lambda fit: -fit.score)
+        fits.sort(key=lambda fit: -_merit(fit, echo, scan))
     return Attempt(echo, scan, fits[0], tuple(fits[1:]))
 
 
@@ -140,6 +142,15 @@ def _fit(level: Level, start: Affine, pose: Pose) -> Fit:
             level, linear, stretches(pose, radial=_RADIAL_COST / 10), iterations=20
         )
     return Fit(linear, moved, _score(moved, linear))
+
+
+def _merit(fit: Fit, echo: Sighting, scan: Sighting) -> float:
+    """The score, with the locators' opinion of the pose. Where walls are missing, grey values alone can err."""
+    x, y, _ = np.linalg.solve(fit.linear.linear, scan.pose.axes[:, 0]) @ echo.pose.axes
+    rolled = np.interp(abs(np.degrees(np.arctan2(y, x))), _ROLL_DOUBT, (0, _ROLL_PENALTY))
+    return fit.score * float(
+        np.exp(_ODDS_BONUS * np.minimum([echo.confidence, scan.confidence], 7).sum() - rolled)
+    )
 
 
 def _score(level: Level, linear: Affine) -> float:
