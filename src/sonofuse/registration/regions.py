@@ -128,8 +128,11 @@ def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo:
             finalists.append(fit.linear)
     fits = thread_map(lambda linear: _fit(fine, linear, scan.pose), finalists)
     if not start:
-        if header_is_near:
-            fits[0] = replace(fits[0], score=fits[0].score * _HEADER_BONUS)
+        moves = [distance(fit.linear, Affine(), probes) for fit in fits]
+        agree = [header_is_near and move < moves[0] + apart for move in moves]
+        fits = [
+            replace(fit, score=fit.score * _HEADER_BONUS**near) for fit, near in zip(fits, agree, strict=True)
+        ]
         fits.sort(key=lambda fit: -_merit(fit, echo, scan))
     return Attempt(echo, scan, fits[0], tuple(fits[1:]))
 
