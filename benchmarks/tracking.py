@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 import sonofuse as sf
+from benchmarks.tables import print_table
 from sonofuse.core.transforms import fit_rigid
 from sonofuse.simulation.beating import Heartbeat, sequence_of
 
@@ -56,6 +57,16 @@ def measure_tracking(
     return figures
 
 
+def main(hearts=6):
+    rows = []
+    for seed in range(1, hearts + 1):
+        modality = "mr" if seed % 2 else "ct"
+        figures = measure_tracking(seed, modality, frames=12)
+        rows.append(
+            {"Heart": seed, "Scan": modality} | {name: f"{value:.1f}" for name, value in figures.items()}
+        )
+    print_table("Tracking", rows)
+
+
 if __name__ == "__main__":
-    for seed, modality in enumerate(("mr", "ct", "mr", "ct"), 1):
-        print(modality, {name: round(value, 2) for name, value in measure_tracking(seed, modality).items()})
+    main()

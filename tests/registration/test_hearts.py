@@ -8,11 +8,13 @@ import pytest
 import SimpleITK as sitk
 
 import sonofuse as sf
+from benchmarks.fusion import aligned_motion
 from sonofuse.core.transforms import Affine, fit_rigid, rotation
 from sonofuse.evaluation.starts import any_start, near_start, shuffle_axes, with_pose
 from sonofuse.io.points import read_point_pairs
 from sonofuse.registration.deformation import jacobians
 from sonofuse.registration.modality import evident_modality
+from sonofuse.simulation.beating import Heartbeat
 from sonofuse.simulation.pairs import Pair
 
 
@@ -126,3 +128,40 @@ def test_the_modality_is_read_from_the_values_or_asked_for(load, data):
     assert evident_modality(replace(ct, volume=np.maximum(ct.volume + 1024, 0))) is None
     with pytest.raises(sf.InputError, match="--modality"):
         sf.register(pair.echo, data / "resect/Case24-US-before.nii.gz")
+
+
+def test_an_aligned_pair_is_left_nearly_as_it_is(data):
+    assert np.mean(aligned_motion(subjects=3)) < 1
+
+
+def test_tracking_follows_a_heart_into_systole():
+    window = {"view": "apical", "half_angle": 38, "flaws": 0.3, "missing_wall": False}
+    heart = Heartbeat.draw("ct", np.random.default_rng(4), **window)
+    scan = sf.prepare(heart.scan.image)
+    pairs = [heart.at(time).pair for time in (0, 0.2, 0.38)]
+    assert max(pair.error(scan.follow(pair.echo).echo_to_scan) for pair in pairs) < 3
+
+
+def test_a_brain_gets_no_cardiac_answer(data):
+    fusion = sf.register(data / "resect/Case24-US-before.nii.gz", data / "resect/Case24-FLAIR.nii.gz")
+    assert (fusion.method, fusion.verdict) == ("orientation", "good")
+
+
+@pytest.mark.parametrize(
+    ("scan", "echo"),
+    [
+        ("ct/ct.nii.gz", "pairs/ct1/echo.nii.gz"),
+        ("acdc/test/patient103_ED.nii.gz", "pairs/mr103/echo.nii.gz"),
+        ("resect/Case24-FLAIR.nii.gz", "resect/Case24-US-before.nii.gz"),
+    ],
+)
+def test_a_swapped_pair_is_pointed_out(data, scan, echo):
+    with pytest.raises(sf.InputError, match="Give the echo first"):
+        sf.register(data / scan, data / echo)
+
+
+def test_apply_never_replaces_the_images_that_were_registered(tmp_path):
+    sf.demo(tmp_path, report=False)
+    for name, side in ("mr.nii.gz", "scan"), ("echo.nii.gz", "echo"):
+        with pytest.raises(sf.InputError, match=f"is the {side} that was registered"):
+            sf.apply(tmp_path / "fusion", tmp_path / "tissue/tissue.nii.gz", to="scan", out=tmp_path / name)

@@ -20,7 +20,7 @@ from sonofuse.io.meshes import is_mesh, moved, read_mesh
 from sonofuse.io.outputs import check_output, staged_file
 from sonofuse.io.points import holds_points, read_points
 from sonofuse.io.reading import FilePath, has_suffix, parsing
-from sonofuse.io.records import RECORD, grid_from_record, read_record
+from sonofuse.io.records import RECORD, fingerprint, grid_from_record, read_record
 
 Side = Literal["echo", "scan"]
 
@@ -64,7 +64,7 @@ def apply(
     transforms = [folder / "echo_to_scan.h5", folder / "scan_to_echo.h5"]
     inputs = [file, folder / RECORD, *transforms]
     if out is not None:
-        check_output(out, inputs, folder=False)
+        _spare_registered(check_output(out, inputs, folder=False), record)
     with parsing(folder / RECORD, "a sonofuse result"):
         echo_grid, scan_grid = grid_from_record(record["echo_grid"]), grid_from_record(record["scan_grid"])
     carried = carry(
@@ -83,6 +83,21 @@ def apply(
         with staged_file(out, inputs) as staged:
             write(PointSet(carried) if isinstance(carried, np.ndarray) else carried, staged)
     return carried
+
+
+def _spare_registered(out: Path, record: dict[str, Any]) -> None:
+    """A result holds no paths, so its echo and scan are known by their contents."""
+    try:
+        image = read_image(out)
+    except InputError:
+        return
+    chosen = record.get("options", {}).get("frame") or 0
+    present = fingerprint(image.frame(min(chosen, image.frames - 1)))
+    for side in "echo", "scan":
+        if record.get("sha256", {}).get(side) == present:
+            raise InputError(
+                f"{out} is the {side} that was registered, and would be replaced. Name a new file."
+            )
 
 
 def carry(

@@ -11,13 +11,14 @@ from sonofuse.core.parallel import own_threads
 from sonofuse.core.points import PointSet
 from sonofuse.edges.model import Model, Prediction
 from sonofuse.edges.model_file import BUNDLED, bundled_model, read_model
-from sonofuse.edges.sighting import RECOGNISED, Sighting
+from sonofuse.edges.sighting import RECOGNISED, SURE, Sighting
 from sonofuse.filters.resample import resample
 from sonofuse.io.images import Choice, ImageSource, Spacing, map_frames, read_image, require_contrast
 from sonofuse.io.reading import FilePath
 
 ModelSource = Model | FilePath
 
+_UNSURE = "The model is not sure that it found its organ. Check that it is the right model for this image."
 _NOT_FOUND = "The model did not recognise its organ in this image, so the map has been faded out."
 
 
@@ -73,7 +74,9 @@ def edge_map(
         values = prediction.edges if region is None else prediction.regions[loaded.labels.index(region)]
         # The forests draw an organ wherever they are put, so their map is only as likely as the pose.
         values = values * np.float32(np.clip(1 + (seen.confidence - RECOGNISED) / 2, 0, 1))
-        notes = frame.notes + (_NOT_FOUND,) * (seen.confidence < RECOGNISED)
+        notes = frame.notes
+        if seen.confidence < SURE:
+            notes += (_NOT_FOUND if seen.confidence < RECOGNISED else _UNSURE,)
         if working_grid:
             return Image(values, prediction.grid, notes=notes)
         grid = replace(frame.grid, spacing=None) if loaded.in_pixels else frame.grid

@@ -1,5 +1,7 @@
 """Reading and checking what a registration is given."""
 
+from pathlib import Path
+
 import numpy as np
 
 from sonofuse.api.edges import ModelSource, load_model
@@ -10,9 +12,11 @@ from sonofuse.core.transforms import Affine, Transform, fit_rigid
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, require_contrast
 from sonofuse.io.points import holds_points, read_point_pairs
 from sonofuse.io.reading import FilePath, read_text
+from sonofuse.registration.modality import evident_modality
 from sonofuse.registration.target import Target
 
 Start = FilePath | Transform
+_MODALITIES = {"mri": "mr", "cta": "ct", "echo": "us", "ultrasound": "us"}
 
 
 def make_target(scan: Image, method: str, modality: str | None, *models: ModelSource | None) -> Target:
@@ -24,7 +28,13 @@ def make_target(scan: Image, method: str, modality: str | None, *models: ModelSo
             "usually end-diastole."
         )
     echo_model, scan_model = (None if model is None else load_model(model) for model in models)
-    return Target(scan, str(method).lower(), modality and modality.lower(), echo_model, scan_model)
+    return Target(
+        scan,
+        str(method).lower(),
+        modality and _MODALITIES.get(modality.lower(), modality.lower()),
+        echo_model,
+        scan_model,
+    )
 
 
 def read_pair(
@@ -38,7 +48,25 @@ def read_pair(
     require_volume(images[0])
     if images[0].frames == 1:
         require_contrast(images[0])
+    _require_echo_first(*images)
     return images[0], images[1]
+
+
+def _require_echo_first(echo: Image, scan: Image) -> None:
+    kind = echo.modality or evident_modality(echo)
+    if (
+        kind == "mr" and not echo.modality
+    ):  # a 16-bit echo can pass for one, so the other image must be the cone
+        shares = [(image.volume[::4, ::4, ::4] > 0).mean() for image in (echo, scan)]
+        kind = (
+            kind
+            if shares[0] > 0.7 > shares[1] and (scan.modality or evident_modality(scan)) in (None, "us")
+            else None
+        )
+    if kind in ("ct", "mr"):
+        raise InputError(
+            f"{echo.name} appears to be {kind.upper()}, not ultrasound. Give the echo first, then the scan."
+        )
 
 
 def require_volume(image: Image) -> None:
@@ -52,6 +80,10 @@ def read_start(start: Start, echo: Image) -> Affine | None:
     """The rigid pose that a start amounts to, or None to search."""
     if isinstance(start, str) and start.lower() in ("auto", "header"):
         return Affine() if start.lower() == "header" else None
+    if not callable(start) and not Path(start).expanduser().exists():
+        raise InputError(
+            f"The start {start} does not exist. Give auto, header, or a transform or point file."
+        )
     name = "The start" if callable(start) else start
     if callable(start) or not holds_points(start) or _holds_transform(start):
         from sonofuse.io.transforms import read_transform

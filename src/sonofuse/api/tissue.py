@@ -164,6 +164,12 @@ def _tissue(
     if echo.modality in ("ct", "mr"):
         notes += (f"The image says that it is {echo.modality.upper()}, but these are models of ultrasound.",)
     images = maps(mapped)
+    if "confidence" in images:
+        inside = images["probability"].volume[::3, ::3, ::3] > 0
+        if (images["labels"].volume[::3, ::3, ::3][inside] == 0).sum() > inside.sum() / 3:
+            notes += (
+                "Much of the image looks like acoustic shadow, where the map is unknown. See the confidence.",
+            )
     return Tissue(
         images["probability"],
         images["labels"],

@@ -28,6 +28,7 @@ _COMMANDS = {
     "info": "Show an image's size, spacing, orientation and frames.",
     "convert": "Write an image in another format.",
 }
+_LISTS = ("--spacing", "--labels", "--echo-label", "--scan-label")
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
@@ -69,14 +70,14 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., int | None], BoundArg
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         app.command(f"sonofuse.cli.{name}:{name}", name=name, help=summary, sort_key=place)
-    return app.parse_args(_join_spacing(arguments), print_error=False, exit_on_error=False)[:2]
+    return app.parse_args(_join_numbers(arguments), print_error=False, exit_on_error=False)[:2]
 
 
-def _join_spacing(arguments: Sequence[str]) -> list[str]:
-    """Make one word of the numbers after --spacing, of which there may be one, two or three."""
+def _join_numbers(arguments: Sequence[str]) -> list[str]:
+    """Make one word of the numbers after an option that takes any count of them."""
     tokens: list[str] = []
     for word in map(str, arguments):
-        if tokens[-2:-1] == ["--spacing"] and re.fullmatch(r"[\d.,]+(e-?\d+)?", word):
+        if len(tokens) > 1 and tokens[-2] in _LISTS and re.fullmatch(r"[\d.,]+(e-?\d+)?", word):
             tokens[-1] += f" {word}"
         else:
             tokens.append(word)

@@ -4,7 +4,7 @@ import sonofuse as sf
 from sonofuse.cli.terminal import progress_bar
 
 
-def demo(*, out: Path = Path("sonofuse-demo"), seed: int = 0, report: bool = True) -> None:
+def demo(*, out: Path = Path("sonofuse-demo"), seed: int = 2, report: bool = True) -> None:
     """Simulate an echo and an MR of one heart, run both jobs, and print the true error.
 
     Parameters

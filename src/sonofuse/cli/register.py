@@ -41,7 +41,7 @@ def register(
     modality
         Of the scan: ct, mr or us. By default it is read from the file or its values.
     method
-        auto; regions or pem, which use models; or lc2, ssc, lnmi, gradient or phase, which need none.
+        auto; regions or pem, which use models; or orientation, lc2, ssc, lnmi, gradient or phase, which need none.
     rigid
         Turn and shift only.
     echo_model

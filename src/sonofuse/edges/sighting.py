@@ -16,6 +16,8 @@ from sonofuse.filters.organ import Pose
 
 RECOGNISED = 0.0
 """The confidence below which the organ is probably not in the image."""
+SURE = 2.5
+"""The confidence above which it has been found beyond reasonable doubt."""
 _COHERENT = 0.2
 _CONTENDER = 4.0  # a pose this close in confidence to the best deserves a look
 

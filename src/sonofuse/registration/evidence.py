@@ -4,14 +4,12 @@ import numpy as np
 
 from sonofuse.core.transforms import Transform
 from sonofuse.edges.model import Prediction
-from sonofuse.edges.sighting import RECOGNISED, Sighting
+from sonofuse.edges.sighting import RECOGNISED, SURE, Sighting
 from sonofuse.filters.resample import sample
 from sonofuse.registration.deformation import jacobians
 from sonofuse.registration.similarity import Match
 from sonofuse.registration.verdict import Check
 
-SURE = 2.5
-"""The confidence above which a model has found the organ beyond reasonable doubt."""
 _USUAL_MATCH = 0.85  # of two models' cores, where the pose is right
 _LOCATOR_ERROR = 1.15  # between two estimates of one size
 
@@ -42,7 +40,8 @@ def anatomy(echo: Sighting, scan: Sighting, transform: Transform) -> list[Check]
             float(min(covered.mean(), shared / len(core_points(other)) / _USUAL_MATCH)),
             0.7,
             0.25,
-            "The two images share too little of the chamber to pin the pose down. Use images that show more of it.",
+            "The two images share too little of the chamber to pin the pose down. Use images that show more of it; "
+            "or, if you gave --start, check that it puts them together.",
         ),
         Check(
             "chamber_match",

@@ -9,9 +9,9 @@ from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine
 from sonofuse.edges.model import Model
 from sonofuse.edges.model_file import BUNDLED, bundled_model
-from sonofuse.edges.sighting import RECOGNISED, Sighting
+from sonofuse.edges.sighting import RECOGNISED, SURE, Sighting
 from sonofuse.registration import unlearned
-from sonofuse.registration.evidence import SURE, recognition
+from sonofuse.registration.evidence import recognition
 from sonofuse.registration.modality import evident_modality
 from sonofuse.registration.outcome import Outcome
 from sonofuse.registration.pem import align_edges

@@ -81,7 +81,7 @@ def open_series(source: Path, paths: list[Path], series: int | str | None) -> St
     stored, notes = candidate.open(source), candidate.notes
     if series is None and len(candidates) > 1:
         notes += (
-            f"The folder holds {len(candidates)} images. Its only volume is read; --series picks another.",
+            f"The folder holds {len(candidates)} series. Its only volume is read; --series picks another.",
         )
     return replace(stored, notes=notes + stored.notes, series=listing if source.is_dir() else ())
 
