@@ -107,7 +107,7 @@ def inliers(match: Match, transform: Transform) -> Check:
     return Check(
         "inliers",
         float(sizes[both > 0.6 * np.sqrt(ours * theirs) + 1e-3 * sizes].sum() / max(sizes.sum(), 1)),
-        0.12,
+        0.25,
         0.04,
         "Few of the echo's walls look like the scan's where they land. Check that the echo shows the chamber.",
     )
