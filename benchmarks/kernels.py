@@ -1,4 +1,4 @@
-"""Each hot kernel on one thread, against the time to copy its bytes, and whether its loops are vectorised."""
+"""Each hot kernel on one thread, against the time to copy its bytes, and whether its assembly has wide arithmetic."""
 
 import os
 import re
@@ -21,22 +21,18 @@ from benchmarks.processes import best_time
 from benchmarks.tables import print_table
 from sonofuse.core.parallel import own_threads
 
+_SAMPLING = ("_interpolate", "_descend", "_probe")  # these read only some of their first array
 _PACKED = re.compile(
     r"\bv(?:fn?m(?:add|sub)\d+p[sd]|(?:add|mul|sub|div)p[sd]|p(?:add|mul|min|max)\w+)\s.*%[yz]mm"
 )
 
 
-def _touched(arguments):
-    """The bytes of a call's arrays. A chunk, whose first arguments are its range, is charged for its share."""
+def _streamed(name, arguments):
+    """The bytes that a call must read or write at least once. The chunks of one job share their arrays."""
     arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
-    total = sum(array.nbytes for array in arrays)
-    if all(isinstance(bound, int) for bound in arguments[:2]):
-        return (
-            total
-            * (arguments[1] - arguments[0])
-            / max(1, *(len(a) for a in arrays if len(a) >= arguments[1]), 1)
-        )
-    return total
+    if all(isinstance(bound, int) for bound in arguments[:2]) and arguments[0]:
+        return 0
+    return sum(array.nbytes for array in arrays[name.endswith(_SAMPLING) :])
 
 
 @own_threads
@@ -53,7 +49,7 @@ def main():
     def timed(name, *arguments):
         start = time.perf_counter()
         result = kernels[name](*arguments)
-        spent[name] += time.perf_counter() - start, _touched(arguments)
+        spent[name] += time.perf_counter() - start, _streamed(name, arguments)
         return result
 
     for module in [module for name, module in sys.modules.items() if name.startswith("sonofuse.")]:
@@ -69,7 +65,9 @@ def main():
             "Kernel": name,
             "ms": f"{1e3 * seconds:.1f}",
             "Copying its arrays, ms": f"{1e3 * per_byte * moved:.1f}",
-            "Vectorised": "yes" if _PACKED.search("".join(kernels[name].inspect_asm().values())) else "no",
+            "Packed arithmetic": "yes"
+            if _PACKED.search("".join(kernels[name].inspect_asm().values()))
+            else "no",
         }
         for name, (seconds, moved) in sorted(spent.items(), key=lambda item: -item[1][0])[:14]
     ]

@@ -43,7 +43,7 @@ for method in "classic", "blockwise":
 def row(work, ours, peer=None, theirs=None, note=""):
     against = {"Peer": f"{peer}, {theirs:.2f} s", "Times faster": f"{theirs / ours:.1f}"} if peer else {}
     return (
-        {"Work": work, "sonofuse": f"{ours:.2f} s", "Peer": "", "Times faster": ""} | against | {"Note": note}
+        {"Work": work, "sonofuse": f"{ours:.2g} s", "Peer": "", "Times faster": ""} | against | {"Note": note}
     )
 
 
@@ -117,7 +117,7 @@ def brain(folder):
 
 
 def denoising(folder, noise=25.0):
-    """A real CT with added noise. DIPY's fastest setting that is as good as ours, or else its best."""
+    """A real CT with added noise: each tool's fastest setting that reaches the weaker one's best PSNR."""
     clean = np.clip(sf.read(DATA / "ct" / "ct.nii.gz").volume, -200, 600).astype(np.float32) + 400
     noisy = clean + noise * np.random.default_rng(0).standard_normal(clean.shape, np.float32)
     np.save(folder / "clean.npy", clean)
@@ -125,12 +125,18 @@ def denoising(folder, noise=25.0):
     command = [peers.environment("dipy"), "-c", _DIPY.format(noise=noise)]
     printed = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
     runs = np.array(printed.split(), float).reshape(-1, 2)
-    error = ((non_local_means(noisy, noise) - clean) ** 2).mean()
-    theirs, their_error = min(runs[runs[:, 1] <= max(error, runs[:, 1].min())].tolist())
-    note = " against ".join(
-        f"{10 * np.log10(800**2 / mean_square):.1f} dB" for mean_square in (error, their_error)
+    settings = [
+        partial(non_local_means, noisy, share * noise, search)
+        for search in (1, 2)
+        for share in (0.6, 0.7, 0.8, 1)
+    ]
+    own = np.array([(best_time(run), ((run() - clean) ** 2).mean()) for run in settings])
+    reached = max(own[:, 1].min(), runs[:, 1].min())
+    (ours, error), (theirs, their_error) = (
+        min(tried[tried[:, 1] <= reached].tolist()) for tried in (own, runs)
     )
-    yield row("Non-local means", best_time(partial(non_local_means, noisy, noise)), "DIPY", theirs, note)
+    note = " against ".join(f"{10 * np.log10(800**2 / square):.2f} dB" for square in (error, their_error))
+    yield row("Non-local means", ours, "DIPY", theirs, note)
 
 
 def single_steps(folder):
@@ -221,8 +227,8 @@ def _each_frame(path):
 def main():
     peers.require_niftyreg()
     with tempfile.TemporaryDirectory() as name:
-        parts = cardiac, brain, denoising, single_steps
-        print_table("Against the peers", (line for part in parts for line in part(Path(name))))
+        for part in cardiac, brain, single_steps, denoising:
+            print_table(part.__name__.replace("_", " ").capitalize(), part(Path(name)))
         print_table("Every command", every_command(Path(name)))
 
 

@@ -14,7 +14,7 @@ from sonofuse.core.image import Image
 from sonofuse.core.points import PointSet
 from sonofuse.core.transforms import Transform
 from sonofuse.filters.resample import resample
-from sonofuse.io.formats import PICTURES
+from sonofuse.io.formats import PICTURES, open_image
 from sonofuse.io.images import Choice, Spacing, map_frames, read_image, read_labels
 from sonofuse.io.meshes import is_mesh, moved, read_mesh
 from sonofuse.io.outputs import check_output, staged_file
@@ -64,9 +64,11 @@ def apply(
     transforms = [folder / "echo_to_scan.h5", folder / "scan_to_echo.h5"]
     inputs = [file, folder / RECORD, *transforms]
     if out is not None:
-        _spare_registered(check_output(out, inputs, folder=False), record)
+        check_output(out, inputs, folder=False)
     with parsing(folder / RECORD, "a sonofuse result"):
         echo_grid, scan_grid = grid_from_record(record["echo_grid"]), grid_from_record(record["scan_grid"])
+    if out is not None:
+        _spare_registered(Path(out).expanduser(), record)
     carried = carry(
         file,
         to=to,
@@ -88,6 +90,10 @@ def apply(
 def _spare_registered(out: Path, record: dict[str, Any]) -> None:
     """A result holds no paths, so its echo and scan are known by their contents."""
     try:
+        if open_image(out).grid.size not in (
+            tuple(record[f"{side}_grid"]["size"]) for side in ("echo", "scan")
+        ):
+            return
         image = read_image(out)
     except InputError:
         return

@@ -49,7 +49,7 @@ TOLERANCES = (
 PROBES, KNOWN_PROBES = 1408, 128
 INPUTS, OUTPUTS = PROBES + KNOWN_PROBES, 11
 _UNKNOWN = -128
-_SETTLED = 5.0  # a score that no better pose is likely to beat
+_HOPELESS, _SETTLED = -3.0, 5.0  # scores beyond which another search is unlikely to change the answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +133,7 @@ class Locator:
             for step in range(len(self.networks)):
                 guesses = self.advance(contrast, guesses, step)
             found.append(astuple(guesses))
-            if guesses.scores.max() > _SETTLED:
+            if not _HOPELESS < guesses.scores.max() < _SETTLED:
                 break
         return _consensus(Guesses(*map(np.concatenate, zip(*found, strict=True))))
 

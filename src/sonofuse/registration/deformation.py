@@ -56,7 +56,7 @@ def fit_deformation(
             objective, warp = deformation_objective(match, spline, linear, stiffness)
             spline = warp(minimise(objective, np.zeros(spline.coefficients.size), 1.0, 0.002, iterations))
     spline = _faded(spline)
-    while jacobians(spline, spline.knots.with_step(stiffness.knots / 2).points()).min() < _LEAST_JACOBIAN:
+    while _nearly_folds(spline):
         spline = BSpline(spline.knots, 0.8 * spline.coefficients)
     return spline
 
@@ -160,3 +160,15 @@ def _faded(spline: BSpline, rings: int = 3) -> BSpline:
     affine = spline.knots.affine @ Affine.of(np.eye(3), -rings).matrix
     knots = Grid.from_affine(np.array(spline.knots.size) + 2 * rings, affine)
     return BSpline(knots, np.pad(spline.coefficients, [(rings, rings)] * 3 + [(0, 0)]))
+
+
+def _nearly_folds(spline: BSpline) -> bool:
+    """A spline is never steeper than its coefficients, which settles most cases without evaluating it."""
+    step = spline.knots.step[0]
+    steepest = (
+        sum((np.diff(spline.coefficients, axis=axis) ** 2).sum(axis=3).max() for axis in range(3)) ** 0.5
+        / step
+    )
+    if (1 - steepest) ** 3 > _LEAST_JACOBIAN:
+        return False
+    return bool(jacobians(spline, spline.knots.with_step(step / 2).points()).min() < _LEAST_JACOBIAN)

@@ -10,7 +10,7 @@ import numpy as np
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.transforms import Affine, Chain, Transform, fit_rigid, rotation
-from sonofuse.edges.sighting import Sighting
+from sonofuse.edges.sighting import SURE, Sighting
 from sonofuse.filters.organ import Pose
 from sonofuse.registration import evidence
 from sonofuse.registration.chambers import Chambers
@@ -118,11 +118,16 @@ def _attempt(echo: Sighting, scan: Sighting, start: Affine | None, scan_is_echo:
 
     # The locators agree on the long axis far more surely than on the roll about it.
     rolls = [Affine.of(rotation((0, 0, 2 * np.pi * turn / _ROLLS))) for turn in range(_ROLLS)]
-    found = thread_map(roughly, [scan.pose.frame @ roll @ echo.pose.frame.inverse() for roll in rolls])
+    poses = [scan.pose.frame @ roll @ echo.pose.frame.inverse() for roll in rolls]
+    # Where the header and two sure locators agree, the search need only find a rival to measure against.
+    settled = (
+        distance(poses[0], Affine(), probes) < 2 * apart and min(echo.confidence, scan.confidence) > 2 * SURE
+    )
+    found = thread_map(roughly, poses[:: 3 if settled else 1])
     header_is_near = min(distance(fit.linear, Affine(), probes) for fit in found) < 0.6 * scan.pose.size
     finalists = [roughly(start or Affine()).linear] if start or header_is_near else []
     for fit in sorted(found, key=lambda fit: -fit.score):
-        if len(finalists) < _FINALISTS and all(
+        if len(finalists) < (2 if settled else _FINALISTS) and all(
             distance(fit.linear, other, probes) > apart for other in finalists
         ):
             finalists.append(fit.linear)
