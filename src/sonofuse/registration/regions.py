@@ -71,7 +71,7 @@ def align_regions(
     level, linear, pose = best.fit.level, best.fit.linear, best.echo.pose
     transform: Transform = linear if rigid else Chain((deform(level, linear, extent, pose.size), linear))
     checks = [*_evidence(best, transform), margin, _agreement(best)]
-    return Outcome(conclude(transform, pose, checks, rigid), best.echo, best.scan)
+    return Outcome(conclude(transform, pose, checks, rigid), best.echo, best.scan, fitted=transform)
 
 
 def conclude(transform: Transform, echo: Pose, checks: list[Check], rigid: bool) -> Alignment:

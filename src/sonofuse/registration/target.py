@@ -86,7 +86,7 @@ class Target:
         seen = Sighting.of(echo, self._echo_model, near=last.echo.pose)
         if method == "pem":
             return align_edges(seen, last.scan, echo.grid, pose, rigid=rigid)
-        return (last.anchor or Anchor.of(last.echo, last.alignment)).follow(
+        return (last.anchor or Anchor.of(last.echo, last.fitted or pose)).follow(
             seen, last.scan, echo.grid, rigid=rigid
         )
 

@@ -18,7 +18,6 @@ from sonofuse.registration.deformation import Stiffness, fit_deformation
 from sonofuse.registration.outcome import Outcome
 from sonofuse.registration.regions import conclude, stretches
 from sonofuse.registration.rigid import refine_rigid
-from sonofuse.registration.verdict import Alignment
 
 _STRETCH_COST = 0.1
 _KNOTS, _BENDING, _STRETCHING = 0.33, 0.02, 0.3  # as in `Stiffness`, with lengths in organ sizes
@@ -32,8 +31,8 @@ class Anchor:
     """From the last frame followed to this one."""
 
     @classmethod
-    def of(cls, frame: Sighting, alignment: Alignment) -> Anchor:
-        return cls(Chambers.of(frame.prediction, is_echo=True), alignment.transform, Affine())
+    def of(cls, frame: Sighting, to_scan: Transform) -> Anchor:
+        return cls(Chambers.of(frame.prediction, is_echo=True), to_scan, Affine())
 
     def follow(self, frame: Sighting, scan: Sighting, extent: Grid, *, rigid: bool) -> Outcome:
         """Register the next frame to the scan. Rival poses and the organ's proportions were judged at the anchor."""

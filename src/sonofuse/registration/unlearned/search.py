@@ -17,6 +17,7 @@ _TURNS = np.radians(10.5) * np.array(
     [turn for turn in product(range(-2, 3), repeat=3) if sum(turn) % 2 == 0 and np.dot(turn, turn) <= 8]
 )  # a close packing of the rotations up to 30°
 _MOST_POINTS = 1500
+_SHORTLIST = 14
 _BLOCK = 9  # voxels
 
 
@@ -37,12 +38,12 @@ def likely_poses(scene: Scene, start: Affine, count: int) -> list[Affine]:
     centre = echo.grid.to_points(middle[::-1])
     target = np.concatenate([scan.values, scan.known[..., None]], axis=-1)
 
-    def best_shifts(turn: np.ndarray) -> list[tuple[float, Affine]]:
-        corners = np.rint((voxels - middle) @ turn[::-1, ::-1].T + middle).astype(int)
-        turned = values @ np.einsum("aij,bij->ab", turn @ TENSORS @ turn.T, TENSORS)
+    def best_shifts(turn: np.ndarray, every: int = 1) -> list[tuple[float, Affine]]:
+        corners = np.rint((voxels[::every] - middle) @ turn[::-1, ::-1].T + middle).astype(int)
+        turned = values[::every] @ np.einsum("aij,bij->ab", turn @ TENSORS @ turn.T, TENSORS)
         sums = shifted_products(corners, np.column_stack([turned, np.ones(len(turned))]), target, shifts)
         # Chance grows with the root of the overlap, and a sliver of overlap must not win by it.
-        scores = sums[..., :-1].sum(axis=-1) / np.sqrt(sums[..., -1] + 0.2 * len(voxels))
+        scores = sums[..., :-1].sum(axis=-1) / np.sqrt(sums[..., -1] + 0.2 * len(corners))
         peaks = []
         for _ in range(2):
             peak = np.array(np.unravel_index(scores.argmax(), scores.shape))
@@ -51,7 +52,12 @@ def likely_poses(scene: Scene, start: Affine, count: int) -> list[Affine]:
             scores[tuple(slice(max(at - 2, 0), at + 3) for at in peak)] = 0
         return peaks
 
-    found = [peak for peaks in thread_map(best_shifts, rotation(_TURNS)) for peak in peaks]
+    # A quarter of the points is enough to rule most rotations out.
+    turns = rotation(_TURNS)
+    rough = np.array(thread_map(lambda turn: best_shifts(turn, every=4)[0][0], turns))
+    found = [
+        peak for peaks in thread_map(best_shifts, turns[np.argsort(-rough)[:_SHORTLIST]]) for peak in peaks
+    ]
     poses: list[Affine] = []
     for score, pose in sorted(found, key=lambda peak: -peak[0]):
         if score > 0 and len(poses) < count and all(scene.gap(pose, p) > 0.15 * scene.size for p in poses):
