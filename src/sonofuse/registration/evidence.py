@@ -90,7 +90,7 @@ def rigidity(left_over: float) -> Check:
     return Check(
         "contraction_left",
         left_over,
-        5,
+        3.5,
         100,
         "The organ differs in shape between the images, and a rigid result leaves that as error. Drop --rigid.",
     )

@@ -10,10 +10,13 @@ from sonofuse.filters.resample import shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
 from sonofuse.registration import evidence
 from sonofuse.registration.blocks import match_blocks
+from sonofuse.registration.chambers import Chambers
 from sonofuse.registration.deformation import Stiffness, fit_deformation
 from sonofuse.registration.maps import Maps
 from sonofuse.registration.optimise import conjugate_gradients
 from sonofuse.registration.outcome import Outcome
+from sonofuse.registration.regions import stretches, wall_points
+from sonofuse.registration.rigid import refine_rigid
 from sonofuse.registration.similarity import Level, LocalCorrelation
 from sonofuse.registration.verdict import Alignment
 
@@ -26,25 +29,24 @@ def align_edges(
     echo: Sighting, scan: Sighting, extent: Grid, start: Affine | None, *, rigid: bool
 ) -> Outcome:
     """Block matching from the landmarks, or from `start`, then a B-spline on the local correlation."""
-    from_landmarks = landmark_start(echo.prediction, scan.prediction)
     pyramid = list(zip(edge_pyramid(echo.prediction), edge_pyramid(scan.prediction), strict=True))
-    # A second start shows whether the edges settle the pose, or only keep the one that they are given.
-    poses = [
-        start or from_landmarks,
-        from_landmarks if start else scan.pose.frame @ echo.pose.frame.inverse(),
-    ]
+    pose = start or landmark_start(echo.prediction, scan.prediction)
     for maps in pyramid:
-        poses = [match_blocks(*maps, pose) for pose in poses]
-    transform: Transform = poses[0]
-    if not rigid:
-        transform = Chain((deform_edges(pyramid, poses[0], extent, echo.pose.size), poses[0]))
-    apart = evidence.distance(poses[0], poses[1], evidence.core_points(echo.prediction))
+        pose = match_blocks(*maps, pose)
+    transform = pose if rigid else Chain((deform_edges(pyramid, pose, extent, echo.pose.size), pose))
+
+    # Smooth edges can slide along each other unseen, so the verdict asks the grey values where they would go.
+    level = Chambers.of(echo.prediction, is_echo=True).fit_level(Chambers.of(scan.prediction, is_echo=False))
+    by_grey = refine_rigid(level, pose, stretches(scan.pose))
     checks = (
         *evidence.anatomy(echo, scan, transform),
         *evidence.proportions(echo, scan, transform),
-        evidence.agreement(apart, 0.04 * scan.pose.size),
+        evidence.inliers(level.overlap(by_grey), by_grey),
+        evidence.agreement(
+            evidence.distance(transform, by_grey, wall_points(echo.pose)), 0.075 * scan.pose.size
+        ),
     )
-    return Outcome(Alignment("pem", poses[0], transform, checks), echo, scan)
+    return Outcome(Alignment("pem", pose, transform, checks), echo, scan)
 
 
 def landmark_start(echo: Prediction, scan: Prediction) -> Affine:
