@@ -52,7 +52,7 @@ class Box:
     @cached_property
     def offsets(self) -> tuple[np.ndarray, ...]:
         """x, y and z of each voxel from the organ's centre, in organ sizes, ready to broadcast."""
-        indices = np.indices(self.support.shape, np.float32, sparse=True)
+        indices: tuple[np.ndarray, ...] = np.indices(self.support.shape, np.float32, sparse=True)
         scale = np.float32(self.resolution / self.size)
         return tuple((axis - c) * scale for axis, c in zip(indices[::-1], self.centre, strict=True))
 
