@@ -62,6 +62,7 @@ def test_nan_voxels_are_unknown(data):
     image, _ = acdc(data, 102)
     holed = image.volume.astype(np.float32)
     holed[:, :30] = np.nan
+    assert not sf.read(replace(image, volume=holed)).field_of_view[:, :30].any()
     whole, partial = (
         sf.edge_map(sf.read(source), "mr").volume for source in (image, replace(image, volume=holed))
     )

@@ -78,14 +78,19 @@ def test_threads_change_nothing(load, monkeypatch):
         np.testing.assert_array_equal(list(pool.map(run, range(2))), [alone] * 2)
 
 
-def test_the_real_echo_lands_lv_on_lv_and_rv_on_rv(data):
-    labels = sf.read(data / "acdc/test/patient101_ED_gt.nii.gz")
-    echo = sf.read(data / "echo3d/TTE.mhd")
-    fusion = sf.register(echo, data / "acdc/test/patient101_ED.nii.gz", rigid=True)
-    landed = labels.grid.to_indices(
-        fusion.echo_to_scan(echo.grid.to_points([(104, 120, 100), (104, 68, 110)]))
-    )
-    assert [labels.volume[z, y, x] for x, y, z in np.rint(landed).astype(int)] == [3, 1]
+def test_the_real_echo_lands_lv_on_lv_apex_on_apex_and_rv_on_rv(data):
+    """The hearts are other people's, so their right ventricles overlap only in part."""
+    echo, right = sf.read(data / "echo3d/TTE.mhd"), 0
+    echo_rv = sf.edge_map(echo, "us", region=1).volume > 0.5
+    for subject in range(101, 111):
+        scan, labels = (sf.read(data / f"acdc/test/patient{subject}_ED{end}.nii.gz") for end in ("", "_gt"))
+        fusion = sf.register(echo, scan, rigid=True)
+        landed = fusion.apply(labels, to="echo").volume * (echo.volume > 1)
+        lv, apex = fusion.echo_to_scan(echo.grid.to_points([(104, 120, 100), (104, 112, 42)]))
+        apical = (apex - lv)[2] > 0.8 * np.linalg.norm(apex - lv)  # the stacks run from base to apex
+        rv = (echo_rv & (landed == 1)).sum() / min(echo_rv.sum(), (landed == 1).sum())
+        right += landed[100, 120, 104] == 3 and apical and rv > 0.5
+    assert right >= 9
 
 
 def test_starts_from_point_pairs_and_from_a_transform(load, data, tmp_path):

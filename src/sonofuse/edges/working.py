@@ -27,10 +27,8 @@ class Working:
         voxels, grid = shrink(image.volume, image.grid, resolution)
         # The voxels of the rim are partly blank, and are left out too.
         known = gaussian(find_cone(Image(voxels, grid)), 0.6 * resolution / grid.step[::-1]) > 0.9
-        if image.field_of_view is not None:
-            known &= (
-                shrink(image.field_of_view, image.grid, resolution)[0] > 0.7
-            )  # a stray NaN spoils no block
+        if image.field_of_view is not None:  # a stray NaN spoils no block
+            known &= shrink(image.field_of_view, image.grid, resolution)[0] > 0.7
         values = voxels[known][::7] if known.any() else voxels
         low, bright, high = np.percentile(values, (0.1, 98, 99.9))
         if low < -400 and high > 100:

@@ -37,6 +37,8 @@ def read_image(
     if not isinstance(source, Image):
         return load(open_image(source, series), name_of(source), phase, spacing)
     image = source if phase is None else source.frame(_frame_index(source.name, phase, source.frames, ()))
+    if image.volume.dtype.kind == "f" and not np.isfinite(image.volume).all():
+        image = map_frames(image, _finite)
     if spacing is None:
         return image
     grid = _with_spacing(image.grid, spacing)
@@ -127,6 +129,14 @@ def _measurements(voxels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray
         note = f"{_share(~finite)} of the voxels are NaN or infinite, and are left out."
         return np.where(finite, voxels, min(voxels[finite].min(), 0)), finite, (note,)
     return voxels, ~unknown if unknown is not None and unknown.any() else None, notes
+
+
+def _finite(frame: Image) -> Image:
+    """An `Image` that a user made may hold NaN, as a file may."""
+    voxels, known, notes = _measurements(frame.volume, frame.name)
+    if frame.field_of_view is not None:
+        known = frame.field_of_view if known is None else known & frame.field_of_view
+    return replace(frame, volume=voxels, field_of_view=known, notes=frame.notes + notes)
 
 
 def _share(mask: np.ndarray) -> str:
