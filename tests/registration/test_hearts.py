@@ -11,10 +11,12 @@ import sonofuse as sf
 from benchmarks.fusion import aligned_motion
 from sonofuse.core.transforms import Affine, fit_rigid, rotation
 from sonofuse.evaluation.starts import any_start, near_start, shuffle_axes, with_pose
+from sonofuse.filters.organ import organ_pose
 from sonofuse.io.points import read_point_pairs
 from sonofuse.registration.deformation import jacobians
 from sonofuse.registration.modality import evident_modality
 from sonofuse.simulation.beating import Heartbeat
+from sonofuse.simulation.canvas import ROLES
 from sonofuse.simulation.pairs import Pair
 
 
@@ -87,7 +89,8 @@ def test_the_real_echo_lands_lv_on_lv_apex_on_apex_and_rv_on_rv(data):
         fusion = sf.register(echo, scan, rigid=True)
         landed = fusion.apply(labels, to="echo").volume * (echo.volume > 1)
         lv, apex = fusion.echo_to_scan(echo.grid.to_points([(104, 120, 100), (104, 112, 42)]))
-        apical = (apex - lv)[2] > 0.8 * np.linalg.norm(apex - lv)  # the stacks run from base to apex
+        axis = organ_pose(labels.volume, labels.grid, ROLES).axes[:, 2]
+        apical = (lv - apex) @ axis > 0.8 * np.linalg.norm(lv - apex)
         rv = (echo_rv & (landed == 1)).sum() / min(echo_rv.sum(), (landed == 1).sum())
         right += landed[100, 120, 104] == 3 and apical and rv > 0.5
     assert right >= 9
