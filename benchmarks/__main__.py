@@ -9,6 +9,7 @@ BENCHMARKS = (
     "tissue",
     "fusion",
     "models",
+    "ablation",
     "tracking",
     "cohort",
     "boundaries",

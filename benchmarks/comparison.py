@@ -20,10 +20,11 @@ from sonofuse.core.transforms import Affine
 from sonofuse.evaluation.protocol import SUCCESS
 from sonofuse.evaluation.starts import near_start
 from sonofuse.filters.smooth import gaussian
-from sonofuse.registration import unlearned
+from sonofuse.registration.methods.intensity.method import INTENSITY_METHODS
 from sonofuse.simulation.pairs import Pair
 
-OURS = ("auto", "pem", *unlearned.METHODS)
+BY_INTENSITY = tuple(method.name for method in INTENSITY_METHODS)
+OURS = ("auto", "pem", *BY_INTENSITY)
 BRAIN_SUCCESS, GROSS = 3.0, 8.0  # mm
 TURNS = (10, 20, 30, 40, 50, 60)
 SHIFTS = (10, 20, 30, 40, 50)
@@ -96,7 +97,9 @@ def provoked(starts: int) -> Iterator[tuple[str, Pair]]:
         )
         yield "noise for the scan", replace(head, scan=sf.Image(noise, head.echo.grid))
         for label, echo, scan in ("brain echo, heart MR", head, heart), ("heart echo, brain MR", heart, head):
-            together = Affine.of(np.eye(3), scan.scan_points.mean(axis=0) - echo.echo_points.mean(axis=0))
+            together = Affine.from_linear(
+                np.eye(3), scan.scan_points.mean(axis=0) - echo.echo_points.mean(axis=0)
+            )
             yield label, posed(replace(echo, scan=scan.scan), together)
 
 
@@ -176,7 +179,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS), help="for `methods`")
     parser.add_argument("--pairs", nargs="+", default=["FLAIR", "ct1"], help="for `capture`")
     options = parser.parse_args(arguments)
-    tools = options.tools or ((*OURS, *peers.PEERS) if options.table == "methods" else unlearned.METHODS)
+    tools = options.tools or ((*OURS, *peers.PEERS) if options.table == "methods" else BY_INTENSITY)
     if any(tool.startswith("NiftyReg") for tool in tools):
         peers.require_niftyreg()
     if options.table == "methods":

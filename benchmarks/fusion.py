@@ -101,7 +101,7 @@ def failing_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
     for pair in map(load_pair, names):
         options = {"modality": "ct" if pair.scan.volume.min() < 0 else "mr"}
         for factors in (1.4,) * 3, (0.6,) * 3, (1, 1, 1.4), (1, 1, 0.6):
-            yield "spacing wrong by 40%", posed(pair, Affine.of(np.diag(factors))), options
+            yield "spacing wrong by 40%", posed(pair, Affine.from_linear(np.diag(factors))), options
         for aside in -30, 30:
             yield "cone beside the LV", near(with_cone(pair, 16, aside), rng), options
         heights = pair.scan.grid.to_indices(pair.scan_points)[:, 2]
@@ -111,13 +111,13 @@ def failing_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
             yield "half the stack", near(replace(pair, scan=half), rng), options
         best, middle = fit_rigid(pair.echo_points, pair.scan_points), pair.scan_points.mean(axis=0)
         for degrees in 60, 120, 180:
-            roll = Affine.of(rotation(best.linear[:, 2] * np.radians(degrees)), about=middle)
+            roll = Affine.from_linear(rotation(best.linear[:, 2] * np.radians(degrees)), about=middle)
             yield "wrong roll forced by `--start`", pair, options | {"start": roll @ best}
         noise = rng.integers(1, 255, pair.echo.grid.shape, np.uint8) * (pair.echo.volume > 0)
         yield "noise for an echo", near(replace(pair, echo=sf.Image(noise, pair.echo.grid)), rng), options
-        onto = Affine.of(np.eye(3), middle - brain.echo.grid.centre)
+        onto = Affine.from_linear(np.eye(3), middle - brain.echo.grid.centre)
         yield "brain echo on a heart", replace(pair, echo=posed(brain, onto).echo), options
-        onto = Affine.of(np.eye(3), brain.scan.grid.centre - pair.echo_points.mean(axis=0))
+        onto = Affine.from_linear(np.eye(3), brain.scan.grid.centre - pair.echo_points.mean(axis=0))
         yield "heart echo on a brain", replace(posed(pair, onto), scan=brain.scan), {"modality": "mr"}
 
 

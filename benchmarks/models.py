@@ -3,9 +3,7 @@
 import argparse
 import resource
 import time
-from contextlib import ExitStack
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 from scipy import ndimage
@@ -14,12 +12,12 @@ import sonofuse as sf
 from benchmarks.boundaries import labelled, scores, trained
 from benchmarks.pairs import DATA, GROUPS, WORK, modality, near_starts
 from benchmarks.tables import print_table
-from sonofuse.edges.forest import TREES
-from sonofuse.edges.sighting import Sighting
-from sonofuse.filters.organ import organ_landmarks, organ_pose
+from sonofuse.anatomy.pose import organ_landmarks, organ_pose
+from sonofuse.anatomy.structures import LV, MYOCARDIUM, ROLES, RV
 from sonofuse.filters.resample import sample
-from sonofuse.registration import chambers, rigid
-from sonofuse.simulation.canvas import LV, MYOCARDIUM, ROLES, RV
+from sonofuse.models.forest.forest import TREES
+from sonofuse.registration.methods.anatomical import AnatomicalMethod
+from sonofuse.registration.methods.chambers import ChamberTuning
 
 # Voxels (x, y, z) of TTE.mhd, model-labelled from its slices.
 TTE_LV, TTE_APEX, TTE_RV = (104, 120, 100), (104, 112, 42), (104, 68, 110)
@@ -47,7 +45,7 @@ def on_real_mr(model):
         },
         "Worst LV": f"{np.min(dice, 0)[0]:.2f}",
         "Boundary F at 2 mm": f"{scores('acdc', model)['forest']['f_measure']:.2f}",
-        "Least endocardium over background": f"{min(contrast):.0f}×",
+        "Edge contrast, worst subject": f"{min(contrast):.0f}×",
         "Landmarks, mm": f"{np.mean(misses):.1f}",
     }
 
@@ -72,31 +70,23 @@ def real_echo_on_each_subject():
 
 def contributions(scan_model):
     """Median errors from one near start a pair, as each part of the pipeline is added."""
-    regions_only = patch.object(chambers, "_FIT", replace(chambers._FIT, weights=(0.4, 0.2, 0.4, 0)))
-    no_offset = patch.object(rigid, "_WALL_COST", 1.0)
+    no_offset = ChamberTuning(wall_cost=1.0)
+    no_grey = replace(no_offset, fit=replace(no_offset.fit, weights=(0.4, 0.2, 0.4, 0)))
 
     def locators(pair, kind):
-        echo, scan = (
-            Sighting.of(image, sf.load_model(name)) for image, name in ((pair.echo, "us"), (pair.scan, kind))
-        )
+        echo, scan = sf.load_model("us").detect(pair.echo), sf.load_model(kind).detect(pair.scan)
         return scan.pose.frame @ echo.pose.frame.inverse()
 
-    def registered(*patches, **options):
-        def run(pair, kind):
-            with ExitStack() as stack:
-                for change in patches:
-                    stack.enter_context(change)
-                return sf.register(pair.echo, pair.scan, modality=kind, **options).echo_to_scan
-
-        return run
+    def registered(**options):
+        return lambda pair, kind: sf.register(pair.echo, pair.scan, modality=kind, **options).echo_to_scan
 
     stages = {
         "The two locators' poses": locators,
         "`pem`, rigid": registered(method="pem", rigid=True),
         "`pem`": registered(method="pem"),
         "`pem`, with the acdc/train forest": registered(method="pem", scan_model=scan_model),
-        "Region probabilities, rigid": registered(regions_only, no_offset, rigid=True),
-        "and grey values near the walls": registered(no_offset, rigid=True),
+        "Region probabilities, rigid": registered(method=AnatomicalMethod(chambers=no_grey), rigid=True),
+        "and grey values near the walls": registered(method=AnatomicalMethod(chambers=no_offset), rigid=True),
         "and the wall offset: `--rigid`": registered(rigid=True),
         "and stretch and B-spline: the default": registered(),
     }

@@ -1,6 +1,9 @@
 """The pairs with a known answer, and the starts from which every method is run on them."""
 
 import os
+import subprocess
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +45,26 @@ def load_pair(name: str) -> Pair:
         scan = DATA / ("ct/ct.nii.gz" if modality(name) == "ct" else f"acdc/test/patient{name[2:]}_ED.nii.gz")
     echo_points, scan_points = read_point_pairs(points)
     return Pair(sf.read(echo), sf.read(scan), echo_points.positions, scan_points.positions)
+
+
+def real_look_pairs(split: str) -> Iterator[Pair]:
+    """A pair for each of 60 CAMUS subjects of `train`, or 25 of `test`, made on first use.
+
+    A real patient's 2D views are warped onto a real MR's left ventricle, so the echo has real clutter and
+    dropout, and nothing of the MR's grey values. The MRs repeat where there are fewer of them.
+    """
+    tool, scans = (
+        DATA.parent / "tools" / "textured_pair.py",
+        sorted((DATA / "acdc" / split).glob("*_ED.nii.gz")),
+    )
+    subjects = sorted((DATA / "camus" / split).glob("*_4CH_ED.png"))[:60]
+    for number, view in enumerate(subjects):
+        scan, folder = scans[number % len(scans)], WORK / "real-look" / f"{split}{number:02d}"
+        if not (folder / "points.csv").exists():
+            labels, stem = str(scan).replace(".nii", "_gt.nii"), str(view).removesuffix("_4CH_ED.png")
+            subprocess.run([sys.executable, tool, labels, stem, folder, str(number)], check=True)
+        points = (side.positions for side in read_point_pairs(folder / "points.csv"))
+        yield Pair(sf.read(folder / "echo.nii.gz"), sf.read(scan), *points)
 
 
 def posed(pair: Pair, pose: Affine) -> Pair:

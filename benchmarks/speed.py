@@ -17,13 +17,13 @@ from benchmarks.pairs import DATA, GROUPS, load_pair, near_starts, posed
 from benchmarks.processes import best_time, run_process
 from benchmarks.tables import print_table
 from sonofuse.core.parallel import own_threads
-from sonofuse.edges.sighting import Sighting
 from sonofuse.evaluation.starts import any_start
 from sonofuse.filters.denoise import non_local_means
 from sonofuse.filters.resample import resample
 from sonofuse.filters.smooth import gaussian
-from sonofuse.registration import regions
-from sonofuse.registration.chambers import Chambers
+from sonofuse.registration.methods.anatomical import AnatomicalMethod
+from sonofuse.registration.methods.chambers import Chambers
+from sonofuse.registration.methods.sides import Source, Target
 from sonofuse.simulation.beating import sequence_of
 
 TTE = DATA / "echo3d" / "TTE.mhd"
@@ -81,15 +81,14 @@ def cardiac(folder):
 @own_threads
 def stages_alone(pair, folder):
     """Our search, fit and verdict, and NiftyReg given our two edge maps on their small working grids."""
-    seen = [Sighting.of(image, sf.load_model(name)) for image, name in ((pair.echo, "us"), (pair.scan, "mr"))]
+    sides = Source(pair.echo), Target(pair.scan, "mr")
+    seen = [side.detection for side in sides]
     for name, found in zip(("echo", "scan"), seen, strict=True):
         sf.write(sf.Image(found.prediction.edges, found.prediction.grid), folder / f"{name}.nii")
     sf.write(
         sf.Image(seen[0].prediction.known.astype(np.uint8), seen[0].prediction.grid), folder / "mask.nii"
     )
-    _, ours = timed(
-        lambda: regions.align_regions(*seen, pair.echo.grid, None, rigid=False, scan_is_echo=False)
-    )
+    _, ours = timed(lambda: AnatomicalMethod().align(*sides, None, rigid=False))
     return ours, peers.niftyreg_commands(peers.Files(folder, pair.echo_points, small=False))
 
 
@@ -150,10 +149,13 @@ def single_steps(folder):
     yield row("Reading a 500-slice CT series", series["sonofuse"], "SimpleITK", series["simpleitk"])
 
     echo, pair = sf.read(TTE), load_pair("mr101")
-    seen = [Sighting.of(image, sf.load_model(name)) for image, name in ((pair.echo, "us"), (pair.scan, "mr"))]
-    level = Chambers.of(seen[0].prediction, True).fit_level(Chambers.of(seen[1].prediction, False))
+    sides = Source(pair.echo), Target(pair.scan, "mr")
+    seen = [side.detection for side in sides]
+    level = Chambers.from_prediction(seen[0].prediction, True).fit_level(
+        Chambers.from_prediction(seen[1].prediction, False)
+    )
     pose = sf.register(pair.echo, pair.scan).rigid
-    deform = own_threads(partial(regions.deform, level, pose, pair.echo.grid, seen[0].pose.size))
+    deform = own_threads(partial(AnatomicalMethod().deform, level, pose, pair.echo.grid, seen[0].pose.size))
     for work, run in (
         ("Edge map of the TTE", partial(sf.edge_map, echo, "us")),
         ("The deformable stage", deform),

@@ -13,7 +13,7 @@ import sonofuse as sf
 from benchmarks.pairs import DATA
 from benchmarks.processes import best_time, run_process
 from benchmarks.tables import print_table
-from sonofuse.tissue.families import FAMILIES
+from sonofuse.tissue.mixture.families import FAMILIES
 
 AUTHORS_LOG_LIKELIHOODS = {"gaussian": -4.7087, "rayleigh": -4.9451, "gamma": -4.7841, "gengamma": -4.7842}
 # Boxes (z, y, x) of the TTE, model-labelled from its grey levels.

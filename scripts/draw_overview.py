@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import sonofuse as sf
+from sonofuse.anatomy.pose import organ_pose
+from sonofuse.anatomy.structures import ROLES
 from sonofuse.core.transforms import Affine, rotation
 from sonofuse.evaluation.starts import near_start
-from sonofuse.filters.organ import organ_pose
 from sonofuse.filters.resample import resample
-from sonofuse.simulation.canvas import ROLES
 from sonofuse.simulation.pairs import simulate_pair
 
 rng = np.random.default_rng(7)
@@ -18,7 +18,7 @@ pair = simulate_pair("mr", rng, view="apical", half_angle=40, flaws=0.3, missing
 labels = np.argmax(
     [0.5 + 0 * pair.echo.volume, *(sf.edge_map(pair.echo, "us", region=r).volume for r in (1, 2, 3))], 0
 )
-upright = organ_pose(labels, pair.echo.grid, ROLES).frame @ Affine.of(rotation((np.pi / 2, 0, 0)))
+upright = organ_pose(labels, pair.echo.grid, ROLES).frame @ Affine.from_linear(rotation((np.pi / 2, 0, 0)))
 plane = sf.Grid((340, 320, 1), (0.5, 0.5, 1), np.array([-75.0, -80, 0])).moved(upright.matrix)
 
 

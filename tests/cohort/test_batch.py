@@ -23,9 +23,8 @@ from sonofuse.cli.tissue import tissue
 from sonofuse.cohort.batch import Cohort
 from sonofuse.cohort.case import CaseResult
 from sonofuse.cohort.manifest import COLUMNS, folder_name, read_manifest
-from sonofuse.edges.model_file import model_fingerprint
-from sonofuse.edges.tree import Samples
 from sonofuse.io.tables import write_table
+from sonofuse.models.forest.tree import Patches
 
 HOSTILE = "../../<img src=x onerror=alert(1)>"
 
@@ -50,6 +49,12 @@ def fused(study, name="pair"):
     }
 
 
+def case_processes(worker):
+    return [
+        child for child in psutil.Process(worker.pid).children() if "popen_loky" in " ".join(child.cmdline())
+    ]
+
+
 def made(out):
     """When each finished job was written."""
     return {path.parent: path.stat().st_mtime_ns for path in out.glob("*/[tf]*/result.json")}
@@ -72,7 +77,7 @@ def test_cells_are_read_as_spreadsheets_save_them(study, tmp_path):
         "spacing": "0.5",
         "frame": 2,
         "threshold": 1.5,
-        "modality": "mr",
+        "modality": "MRI",
     }
     assert unknown == ["age"]
 
@@ -159,10 +164,15 @@ def test_a_killed_script_without_a_guard_resumes(study, tmp_path, wait_for):
     )
     script = psutil.Popen([sys.executable, tmp_path / "run.py"], stderr=subprocess.DEVNULL)
     wait_for(lambda: len(made(out)) >= 2)
-    (child,) = script.children()
+    children = script.children()
     script.kill()
     script.wait()
-    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    wait_for(
+        lambda: (
+            children
+            and all(not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children)
+        )
+    )
     first = made(out)
     assert len(first) < 8
     assert {row["status"] for row in table(out / "summary.csv")} == {"pending"}
@@ -178,7 +188,7 @@ def test_a_case_that_kills_its_process_stops_no_other(study, tmp_path, monkeypat
         "import os, sys\n"
         "sys.addaudithook(lambda e, a: e == 'open' and 'small2' in str(a[0]) and os.kill(os.getpid(), 9))"
     )
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     cohort = sf.batch(small_cases(study, tmp_path), tmp_path / "out", workers=1)
     assert [case.status for case in cohort.cases] == ["done"] * 2 + ["failed"] + ["done"] * 3
     assert "died" in cohort.failed[0].reason
@@ -189,7 +199,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(study, cluster, 
     manifest, done_at_kill = small_cases(study, tmp_path, fused(study)), []
 
     def kill():
-        wait_for(lambda: made(remote) and psutil.Process(workers[0].pid).children())
+        wait_for(lambda: made(remote) and case_processes(workers[0]))
         workers[0].kill()
         done_at_kill.append(len(made(remote)))
 
@@ -204,7 +214,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(study, cluster, 
     assert len(files) > 25
     for path in files:
         assert path.read_bytes() == (remote / path.relative_to(ours.folder)).read_bytes()
-    assert not psutil.Process(workers[1].pid).children()
+    assert not case_processes(workers[1])
 
 
 def test_training_gives_one_model_on_threads_processes_and_dask(cluster, rng, tmp_path, monkeypatch):
@@ -221,12 +231,12 @@ def test_training_gives_one_model_on_threads_processes_and_dask(cluster, rng, tm
     )
 
     def model(**way):
-        return model_fingerprint(sf.train(manifest, effort=0.01, resolution=1, **way))
+        return sf.train(manifest, effort=0.01, resolution=1, **way).fingerprint
 
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         assert (ours := model()) == model(executor=pool)
     sent = []
-    monkeypatch.setattr(Samples, "__getstate__", lambda self: sent.append(1) or vars(self), raising=False)
+    monkeypatch.setattr(Patches, "__getstate__", lambda self: sent.append(1) or vars(self), raising=False)
     assert model(scheduler=cluster[0]) == ours
     assert len(sent) == 3  # once for each forest, not for each of its trees
 

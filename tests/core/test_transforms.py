@@ -33,7 +33,10 @@ def test_a_rigid_fit_agrees_with_scipy_and_never_mirrors(mirror, rng):
 
 
 def test_order_of_composition():
-    turn, shift = Affine.of(rotation([0, 0, np.pi / 2]), about=(1, 0, 0)), Affine.of(np.eye(3), (0, 5, 0))
+    turn, shift = (
+        Affine.from_linear(rotation([0, 0, np.pi / 2]), about=(1, 0, 0)),
+        Affine.from_linear(np.eye(3), (0, 5, 0)),
+    )
     for both in shift @ turn, Chain((turn, shift)):
         np.testing.assert_allclose(both([2, 0, 0]), [1, 6, 0])
         np.testing.assert_allclose(both.inverse()([1, 6, 0]), [2, 0, 0], atol=1e-12)

@@ -30,7 +30,7 @@ def test_dice_and_hausdorff_agree_with_simpleitk():
 def test_a_scaling_has_known_errors_on_thick_slices():
     thick, points = GRID.with_step((1, 1, 5)), 15 * np.eye(3)
     truth = Truth(GRID, (points, 1.4 * points), ball(15), ball(21, grid=thick))
-    before, after = truth.measure(Affine()), truth.measure(Affine.of(1.4 * np.eye(3)))
+    before, after = truth.measure(Affine()), truth.measure(Affine.from_linear(1.4 * np.eye(3)))
     assert before["point_mean"] == pytest.approx(6)
     assert [before["landmark_mean"], before["surface_mean"]] == pytest.approx([6, 6], abs=1.2)
     assert after["point_max"] < 1e-9 and after["dice"] > 0.95 and after["surface_mean"] < 0.8
@@ -39,7 +39,9 @@ def test_a_scaling_has_known_errors_on_thick_slices():
 
 def test_the_papers_measure_hides_sliding_and_point_error_does_not():
     points = 15 * np.eye(3)
-    found = Truth(GRID, (points, points), ball(15), ball(15)).measure(Affine.of(rotation([0.3, 0.3, 0.3])))
+    found = Truth(GRID, (points, points), ball(15), ball(15)).measure(
+        Affine.from_linear(rotation([0.3, 0.3, 0.3]))
+    )
     assert found["landmark_hausdorff"] < 1 and found["point_mean"] > 5
 
 
@@ -55,7 +57,7 @@ def test_seven_landmarks_start_at_the_apex_in_any_pose(rng):
         (((x / 13) ** 2 + (y / 11) ** 2 + ((z - 20) / 45) ** 2 < 1) & (z < 20)).reshape(GRID.shape), GRID
     )
     for _ in range(4):
-        turn = Affine.of(random_rotation(rng), 50)
+        turn = Affine.from_linear(random_rotation(rng), 50)
         found = turn.inverse()(seven_landmarks(turn(surface(cup))))
         np.testing.assert_allclose(found[:, 2], -25 + 45 * np.array([0, 1, 1, 2, 2, 3, 3]) / 4, atol=2)
         assert (found[1::2, 0] * found[2::2, 0] < -50).all()

@@ -19,7 +19,7 @@ def volume(rng):
 @pytest.mark.parametrize("nearest", [False, True])
 @pytest.mark.parametrize("outside", [-1.0, None])
 def test_agrees_with_itk(nearest, outside, volume):
-    image, move = sitk.GetImageFromArray(volume), Affine.of(rotation([0.1, 0.2, 0]), (1, 2, 0))
+    image, move = sitk.GetImageFromArray(volume), Affine.from_linear(rotation([0.1, 0.2, 0]), (1, 2, 0))
     image.SetSpacing(SOURCE.spacing)
     image.SetOrigin(SOURCE.origin)
     image.SetDirection(SOURCE.direction.ravel())

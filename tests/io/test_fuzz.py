@@ -12,7 +12,7 @@ from pydicom import uid
 import sonofuse as sf
 from sonofuse.core.bspline import BSpline
 from sonofuse.core.transforms import Affine, Chain
-from sonofuse.io.records import grid_from_record, grid_to_record, read_record, write_record
+from sonofuse.io.records import grid_from_record, grid_to_record, open_result, write_record
 from sonofuse.io.transforms import read_transform, write_transform
 
 ROUNDS = int(os.environ.get("SONOFUSE_FUZZ_ROUNDS", 80))
@@ -101,4 +101,8 @@ def test_transforms(tmp_path, oblique, rng):
 
 def test_records(tmp_path, oblique, rng):
     write_record(tmp_path, "fusion", grid_to_record(oblique))
-    fuzz(tmp_path / "result.json", lambda: [grid_from_record(read_record(tmp_path, "fusion")).corners], rng)
+    fuzz(
+        tmp_path / "result.json",
+        lambda: [grid_from_record(open_result(tmp_path, "fusion").record).corners],
+        rng,
+    )

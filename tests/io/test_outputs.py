@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import sonofuse as sf
-from sonofuse.io.outputs import check_output, staged_file, staged_folder
-from sonofuse.io.records import fingerprint, grid_from_record, grid_to_record, read_record, write_record
+from sonofuse.io.ledger import checksum
+from sonofuse.io.outputs import Layout, check_file, check_folder, staged_file, staged_folder
+from sonofuse.io.records import fingerprint, grid_from_record, grid_to_record, open_result, write_record
 
 
 def publish(out, files, inputs=(), error=None):
-    with staged_folder(out, inputs) as folder:
+    with staged_folder(out, Layout("test", ()), *inputs) as folder:
         for name, text in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)
@@ -64,13 +65,11 @@ def test_an_interrupt_between_moves_is_undone(failing, tmp_path, monkeypatch):
 def test_inputs_are_never_replaced(tmp_path):
     publish(tmp_path / "out", {"labels": "1"})
     (link := tmp_path / "link").symlink_to(tmp_path / "out/labels")
-    for out, source in (
-        (tmp_path / "out", link),
-        (tmp_path / "out", tmp_path / "out"),
-        (link, tmp_path / "out/labels"),
-    ):
+    for source in link, tmp_path / "out":
         with pytest.raises(sf.InputError, match="is an input"):
-            check_output(out, [None, np.eye(2), source])
+            check_folder(tmp_path / "out", Layout("test", ()), None, np.eye(2), source)
+    with pytest.raises(sf.InputError, match="is an input"):
+        check_file(link, tmp_path / "out/labels")
     with (
         pytest.raises(sf.InputError, match="is an input"),
         staged_file(tmp_path / "out/a.mhd", [link]) as staged,
@@ -88,7 +87,8 @@ def test_a_result_inside_an_input_folder_can_be_made_again(tmp_path):
 def test_a_forged_list_cannot_delete_outside_the_folder(tmp_path):
     publish(tmp_path / "out", {"a": "1"})
     (tmp_path / "mine").write_text("mine")
-    (tmp_path / "out/.sonofuse").write_text(json.dumps(["a", "../mine", str(tmp_path / "mine")]))
+    files = {name: checksum(tmp_path / "out" / name) for name in ("a", "../mine", str(tmp_path / "mine"))}
+    (tmp_path / "out/.sonofuse").write_text(json.dumps({"kind": "test", "files": files}))
     publish(tmp_path / "out", {"b": "2"})
     assert contents(tmp_path) == {"mine": "mine", "out/b": "2"}
 
@@ -118,14 +118,14 @@ for suffix in "nii.gz", "nrrd", "mhd", "tif", "vtk", "hdr", "h5", "tfm":
 
 def test_records_carry_their_kind_and_versions(tmp_path, oblique):
     write_record(tmp_path, "fusion", {"grid": grid_to_record(oblique), "error": np.float32("nan")})
-    record = read_record(tmp_path, "fusion")
+    record = open_result(tmp_path, "fusion").record
     assert grid_from_record(record["grid"]).matches(oblique)
     assert (record["error"], record["sonofuse_version"]) == (None, sf.__version__)
     with pytest.raises(sf.InputError, match="holds a fusion result"):
-        read_record(tmp_path, "tissue")
-    (tmp_path / "result.json").write_text(json.dumps(record | {"format_version": 2}))
-    with pytest.raises(sf.InputError, match="version 2"):
-        read_record(tmp_path, "fusion")
+        open_result(tmp_path, "tissue")
+    (tmp_path / "result.json").write_text(json.dumps(record | {"format_version": 3}))
+    with pytest.raises(sf.InputError, match="version 3"):
+        open_result(tmp_path, "fusion")
     with pytest.raises(TypeError):
         write_record(tmp_path, "fusion", {"input": tmp_path})
 

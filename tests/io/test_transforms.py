@@ -15,7 +15,7 @@ from sonofuse.io.transforms import read_transform, write_displacement_field, wri
 def chain(oblique, rng):
     knots = replace(oblique, spacing=(4, 5, 6), origin=oblique.to_points([-8, -8, -4]))
     spline = BSpline(knots, rng.normal(size=(*knots.shape, 3)))
-    return Chain((Chain((spline,)), Affine.of(rotation([1, 2, 0.5]), (3, 4, 5))))
+    return Chain((Chain((spline,)), Affine.from_linear(rotation([1, 2, 0.5]), (3, 4, 5))))
 
 
 def mapped(transform, points):

@@ -10,13 +10,14 @@ import sonofuse as sf
 from sonofuse.core.bspline import BSpline
 from sonofuse.core.transforms import Affine, Chain, random_rotation, rotation
 from sonofuse.filters.resample import resample
-from sonofuse.registration import blocks, deformation
-from sonofuse.registration.deformation import Stiffness, fit_deformation, jacobians
-from sonofuse.registration.evidence import distance
-from sonofuse.registration.maps import Maps
-from sonofuse.registration.optimise import conjugate_gradients, quasi_newton
-from sonofuse.registration.rigid import Stretch, refine_rigid, rigid_objective
-from sonofuse.registration.similarity import Level, LocalCorrelation
+from sonofuse.registration.engine import bspline as deformation
+from sonofuse.registration.engine.bspline import Stiffness, fit_deformation, jacobians
+from sonofuse.registration.engine.features import Features
+from sonofuse.registration.engine.optimise import conjugate_gradients, quasi_newton
+from sonofuse.registration.engine.rigid import Stretch, refine_rigid, rigid_objective
+from sonofuse.registration.engine.similarity import Level, LocalCorrelation
+from sonofuse.registration.methods.pem import EdgeMapMethod, block_correlations
+from sonofuse.registration.quality.checks import distance
 from sonofuse.simulation.fields import random_warp
 
 GRID = sf.Grid((44, 40, 36), (2, 2.2, 2.5), np.array([-30.0, 12, 5]), rotation((0.3, -0.5, 0.2)))
@@ -31,11 +32,11 @@ def textures():
 
 
 def level_for(textures, truth, power=1):
-    echo = Maps.of(
+    echo = Features.from_channels(
         [resample(texture, GRID, GRID, truth, outside=None) for texture in textures], EVERYWHERE, GRID
     )
     similarity = LocalCorrelation((0.7, 0.3), (0.05, 0.05), power)
-    return Level.of(echo, MIDDLE, 16, Maps.of(textures, EVERYWHERE, GRID), similarity)
+    return Level.from_band(echo, MIDDLE, 16, Features.from_channels(textures, EVERYWHERE, GRID), similarity)
 
 
 def assert_gradient(objective, point, rng):
@@ -48,7 +49,7 @@ def assert_gradient(objective, point, rng):
 
 def test_interpolation_agrees_with_scipy(textures, rng):
     indices = rng.uniform(-2, 45, (500, 3))
-    values, _ = Maps.of(textures, EVERYWHERE, GRID).at(GRID.to_points(indices))
+    values, _ = Features.from_channels(textures, EVERYWHERE, GRID).at(GRID.to_points(indices))
     for channel, texture in enumerate(textures):
         expected = ndimage.map_coordinates(texture, indices.T[::-1], order=1, mode="nearest")
         np.testing.assert_allclose(values[:, channel], expected, atol=1e-5)
@@ -70,7 +71,7 @@ def test_rigid_gradient_agrees_with_finite_differences(textures, power, rng):
     level = replace(
         level, normals=level.points * 0 + random_rotation(rng)[0] * np.sin(level.points[:, :1] / 9)
     )
-    start, axial = Affine.of(rotation((0.02, 0, 0.03)), about=GRID.centre), np.full((3, 3), 1 / 3)
+    start, axial = Affine.from_linear(rotation((0.02, 0, 0.03)), about=GRID.centre), np.full((3, 3), 1 / 3)
     objective, _ = rigid_objective(
         level.overlap(start), start, [Stretch(axial, 2), Stretch(np.eye(3) - axial, 1)]
     )
@@ -78,7 +79,7 @@ def test_rigid_gradient_agrees_with_finite_differences(textures, power, rng):
 
 
 def test_deformation_gradient_agrees_with_finite_differences(textures, rng):
-    linear = Affine.of(rotation((0.02, 0, 0.03)) * 1.02, about=GRID.centre)
+    linear = Affine.from_linear(rotation((0.02, 0, 0.03)) * 1.02, about=GRID.centre)
     knots = sf.Grid((9, 8, 10), (20,) * 3, GRID.to_points((-14, -12, -14)), GRID.direction)
     start = BSpline(knots, rng.normal(size=(*knots.shape, 3)))
     match = level_for(textures, Affine()).overlap(linear)
@@ -112,7 +113,7 @@ def test_optimisers_reach_scipys_minimum(minimise, rng):
 
 
 def test_rigid_fit_recovers_a_pose(textures):
-    truth = Affine.of(rotation((0.05, -0.06, 0.04)), (2, -3, 1), GRID.centre)
+    truth = Affine.from_linear(rotation((0.05, -0.06, 0.04)), (2, -3, 1), GRID.centre)
     level = level_for(textures, truth)
     assert distance(refine_rigid(level, Affine()), truth, level.points) < 0.1
 
@@ -128,7 +129,7 @@ def test_deformation_recovers_a_warp_and_inverts(textures, minimise, rng):
 
 
 def test_a_slack_deformation_of_unrelated_images_does_not_fold(textures):
-    level = level_for(textures, Affine.of(rotation((0, 0, 2)), about=GRID.centre))
+    level = level_for(textures, Affine.from_linear(rotation((0, 0, 2)), about=GRID.centre))
     spline = fit_deformation([level], Affine(), GRID, Stiffness(10, 0.001), iterations=80)
     assert jacobians(spline, GRID.points()).min() > 0
 
@@ -138,8 +139,8 @@ def test_block_correlation_agrees_with_numpy(rng):
         rng.normal(size=(12, 12, 12)).astype(np.float32),
         rng.normal(size=(16, 16, 16)).astype(np.float32),
     )
-    known, scores = rng.uniform(size=fixed.shape) < 0.8, np.zeros((1, 5, 5, 5))
-    blocks._correlate_blocks(0, 1, fixed, moving, known.astype(np.float32), np.array([[1, 3, 2]]), scores)
+    known = rng.uniform(size=fixed.shape) < 0.8
+    scores = block_correlations(fixed, moving, known, np.array([[1, 3, 2]]), 8)
     block = np.s_[1:9, 3:11, 2:10]
     expected = np.corrcoef(fixed[block][known[block]], moving[4:, 0:, 3:][block][known[block]])[0, 1]
     assert scores[0, 4, 0, 3] == pytest.approx(expected, abs=1e-4)
@@ -148,13 +149,17 @@ def test_block_correlation_agrees_with_numpy(rng):
 def test_block_matching_copes_with_a_nearly_empty_map_and_a_false_blob():
     x, y, z = ((GRID.points() - GRID.centre) / (16, 22, 29)).T
     shell = np.exp(-(((np.sqrt(x * x + y * y + z * z) - 1) / 0.1) ** 2)).reshape(GRID.shape)
-    truth = Affine.of(rotation((0.08, 0.05, -0.06)), (3, -2, 2), GRID.centre)
+    truth = Affine.from_linear(rotation((0.08, 0.05, -0.06)), (3, -2, 2), GRID.centre)
     moved = resample(shell, GRID, GRID, truth)
     moved[4:9, 4:9, 4:9] = 1
-    echo, scan = Maps.of([moved], EVERYWHERE, GRID), Maps.of([shell], EVERYWHERE, GRID)
-    assert (
-        distance(blocks.match_blocks(echo, scan, Affine(), rounds=25), truth, GRID.points(shell > 0.5)) < 0.7
+    echo, scan = (
+        Features.from_channels([moved], EVERYWHERE, GRID),
+        Features.from_channels([shell], EVERYWHERE, GRID),
     )
-    empty = Maps.of([0 * shell], EVERYWHERE, GRID)
+    assert (
+        distance(EdgeMapMethod(rounds=25).match_blocks(echo, scan, Affine()), truth, GRID.points(shell > 0.5))
+        < 0.7
+    )
+    empty = Features.from_channels([0 * shell], EVERYWHERE, GRID)
     for maps in (empty, scan), (echo, empty):
-        np.testing.assert_array_equal(blocks.match_blocks(*maps, Affine()).matrix, np.eye(4))
+        np.testing.assert_array_equal(EdgeMapMethod().match_blocks(*maps, Affine()).matrix, np.eye(4))

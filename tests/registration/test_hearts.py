@@ -9,14 +9,14 @@ import SimpleITK as sitk
 
 import sonofuse as sf
 from benchmarks.fusion import aligned_motion
+from sonofuse.anatomy.pose import organ_pose
+from sonofuse.anatomy.structures import ROLES
+from sonofuse.core.modality import evident_modality
 from sonofuse.core.transforms import Affine, fit_rigid, rotation
 from sonofuse.evaluation.starts import any_start, near_start, shuffle_axes, with_pose
-from sonofuse.filters.organ import organ_pose
 from sonofuse.io.points import read_point_pairs
-from sonofuse.registration.deformation import jacobians
-from sonofuse.registration.modality import evident_modality
+from sonofuse.registration.engine.bspline import jacobians
 from sonofuse.simulation.beating import Heartbeat
-from sonofuse.simulation.canvas import ROLES
 from sonofuse.simulation.pairs import Pair
 
 
@@ -103,17 +103,20 @@ def test_starts_from_point_pairs_and_from_a_transform(load, data, tmp_path):
     for start in data / "pairs/mr101/points.csv", tmp_path / "start.tfm":
         assert pair.error(sf.register(pair.echo, pair.scan, start=start).echo_to_scan) < 3.2
     with pytest.raises(sf.InputError, match="mirror"):
-        sf.register(pair.echo, pair.scan, start=best @ Affine.of(np.diag([-1, 1, 1])))
+        sf.register(pair.echo, pair.scan, start=best @ Affine.from_linear(np.diag([-1, 1, 1])))
 
 
 def spoiled(pair, fault, data, rng):
     best = fit_rigid(pair.echo_points, pair.scan_points)
     if fault == "roll":
         return pair, {
-            "start": Affine.of(rotation(2.5 * best.linear[:, 2]), about=pair.scan_points.mean(axis=0)) @ best
+            "start": Affine.from_linear(
+                rotation(2.5 * best.linear[:, 2]), about=pair.scan_points.mean(axis=0)
+            )
+            @ best
         }
     if fault == "spacing":
-        wrong = Affine.of(1.4 * np.eye(3))
+        wrong = Affine.from_linear(1.4 * np.eye(3))
         return replace(pair, echo=with_pose(pair.echo, wrong), echo_points=wrong(pair.echo_points)), {}
     if fault == "half stack":
         box = (slice(5, None), slice(None), slice(None))

@@ -13,11 +13,7 @@ from PIL import Image, ImageDraw
 
 import sonofuse as sf
 from sonofuse.core.transforms import Affine
-from sonofuse.registration.outcome import Outcome
-from sonofuse.registration.target import Target
-from sonofuse.registration.verdict import Alignment
-from sonofuse.report.fusion import saved_slices
-from sonofuse.report.slices import cut_slices, decode
+from sonofuse.report.slices import Layers, cut_slices, decode
 
 NAME = "Zyxwv"
 HOSTILE = "</script><script>document.title='taken'</script><img src=x onerror=alert(1)>{{7*7}}"
@@ -53,6 +49,11 @@ def pair(heartbeat):
 @pytest.fixture(scope="module")
 def fusion(pair):
     return sf.register(pair.echo, pair.scan)
+
+
+def saved_slices(page):
+    """Those that the page itself shows."""
+    return json.loads(re.search('id="slices">(.*?)<', page.read_text())[1])
 
 
 def with_name(image):
@@ -128,9 +129,11 @@ def test_a_failed_result_says_why_first(pair, tmp_path):
 def test_the_pictures_of_pure_noise_fit_a_page(rng):
     noise = sf.Image.from_array(rng.integers(1, 3, (128, 128, 128), np.uint8), 1)
     scan = sf.Image(rng.integers(1, 3, (96, 96, 96), np.uint8), noise.grid.with_step(4 / 3))
-    outcome = Outcome(Alignment("gradient", Affine(), lambda points: points, ()), None)
+    stages = dict.fromkeys(("before", "rigid", "after"), Affine())
     assert (
-        2e6 < len(json.dumps(cut_slices(noise, Target(scan, modality="mr"), outcome, Affine(), ()))) < 4.8e6
+        2e6
+        < len(json.dumps(cut_slices(Layers(noise, None), Layers(scan, None), stages, None, ()).slices))
+        < 4.8e6
     )
 
 

@@ -3,22 +3,23 @@ import pytest
 from scipy import ndimage, stats
 
 import sonofuse as sf
+from sonofuse.anatomy.structures import LV, MYOCARDIUM
 from sonofuse.core.transforms import random_rotation
 from sonofuse.filters.resample import sample
 from sonofuse.simulation import echo
 from sonofuse.simulation.body import Body
-from sonofuse.simulation.canvas import LV, MYOCARDIUM, Canvas, Tissue
+from sonofuse.simulation.canvas import Canvas, Material
 from sonofuse.simulation.pairs import SCANNERS, pair_for_scan
 
 
 def test_ellipsoids_agree_with_numpy(rng):
     canvas = Canvas(sf.Grid((40, 36, 30), (1.5,) * 3, np.array([-30.0, -20, -25])))
-    canvas.ellipsoid(Tissue.FAT, (0, 0, 0), 500, between=(-100, 0))
+    canvas.ellipsoid(Material.FAT, (0, 0, 0), 500, between=(-100, 0))
     centre, radii, axes = np.array([3.3, -9.1, 1.2]), np.array([45, 9, 17]), random_rotation(rng)
-    canvas.ellipsoid(Tissue.BONE, centre, radii, axes, over=[Tissue.FAT])
+    canvas.ellipsoid(Material.BONE, centre, radii, axes, over=[Material.FAT])
     points = canvas.grid.points()
     inside = (((points - centre) @ axes / radii) ** 2).sum(axis=1) <= 1
-    np.testing.assert_array_equal(canvas.tissues.ravel() == Tissue.BONE, inside & (points[:, 2] <= 0))
+    np.testing.assert_array_equal(canvas.tissues.ravel() == Material.BONE, inside & (points[:, 2] <= 0))
 
 
 @pytest.mark.parametrize(("modality", "blood_is_brighter"), [("us", False), ("ct", True), ("mr", True)])

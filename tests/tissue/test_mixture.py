@@ -8,9 +8,9 @@ from scipy import special, stats
 from sklearn.mixture import GaussianMixture
 
 from sonofuse import InputError, Mixture
-from sonofuse.tissue.families import FAMILIES, gamma_shape
 from sonofuse.tissue.lookup import look_up
-from sonofuse.tissue.samples import Samples
+from sonofuse.tissue.mixture.families import FAMILIES, gamma_shape
+from sonofuse.tissue.mixture.samples import Samples
 
 SCIPY = {
     "gaussian": lambda mean, variance: stats.norm(mean, variance**0.5),
@@ -75,7 +75,7 @@ def test_gamma_shape_inverts_scipys_digamma(shape):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_likelihood_never_falls_and_a_short_fit_says_so(family, rng):
-    samples = Samples.of(draw("gamma", [(6, 8), (9, 10)], rng, 5000))
+    samples = Samples.from_values(draw("gamma", [(6, 8), (9, 10)], rng, 5000))
     fits = [
         Mixture(family, max_iterations=n, tolerance=0).fit_samples(samples, paper=True) for n in range(1, 12)
     ]

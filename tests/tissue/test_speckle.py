@@ -6,7 +6,7 @@ from scipy import signal, stats
 
 import sonofuse as sf
 from sonofuse.cli import main
-from sonofuse.tissue.speckle import homodyned_statistics
+from sonofuse.tissue.speckle.windows import homodyned_statistics
 
 
 def homodyned(alpha, k, shape, rng):

@@ -28,7 +28,7 @@ _COMMANDS = {
     "info": "Show an image's size, spacing, orientation and frames.",
     "convert": "Write an image in another format.",
 }
-_LISTS = ("--spacing", "--labels", "--echo-label", "--scan-label")
+_LISTS = ("--spacing", "--echo-spacing", "--scan-spacing", "--labels", "--echo-label", "--scan-label")
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         command, bound = parse(sys.argv[1:] if arguments is None else arguments)
         with announce_compiling():
-            status = command(*bound.args, **bound.kwargs)
+            status = command(**bound.arguments)
     except CycloptsError as error:
         say(f"Error: {error} See --help.")
         status = _BAD_INPUT
@@ -70,7 +70,9 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., int | None], BoundArg
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         app.command(f"sonofuse.cli.{name}:{name}", name=name, help=summary, sort_key=place)
-    return app.parse_args(_join_numbers(arguments), print_error=False, exit_on_error=False)[:2]
+    command, bound, _ = app.parse_args(_join_numbers(arguments), print_error=False, exit_on_error=False)
+    bound.apply_defaults()
+    return command, bound
 
 
 def _join_numbers(arguments: Sequence[str]) -> list[str]:

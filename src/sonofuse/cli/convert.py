@@ -1,21 +1,10 @@
-from pathlib import Path
+from typing import Any
 
 import sonofuse as sf
-from sonofuse.cli.options import Phase, Series, Spacing
+from sonofuse.cli.command import with_options
 from sonofuse.cli.terminal import show_notes
 
 
-def convert(
-    image: Path, out: Path, /, *, series: Series = None, phase: Phase = None, spacing: Spacing = None
-) -> None:
-    """Write an image in another format, with its geometry and all its frames.
-
-    Parameters
-    ----------
-    image
-        An image file or a folder of DICOM files. Points and meshes convert too.
-    out
-        The file to write, such as echo.nii.gz or echo.seq.nrrd.
-    """
-    converted = sf.convert(image, out, series=series, phase=phase, spacing=spacing)
-    show_notes(getattr(converted, "notes", ()))
+@with_options(sf.convert)
+def convert(**options: Any) -> None:
+    show_notes(getattr(sf.convert(**options), "notes", ()))

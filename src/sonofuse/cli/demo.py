@@ -1,21 +1,13 @@
 from pathlib import Path
+from typing import Any
 
 import sonofuse as sf
-from sonofuse.cli.terminal import progress_bar
+from sonofuse.cli.command import with_options
+from sonofuse.cli.terminal import progress_bar, show
 
 
-def demo(*, out: Path = Path("sonofuse-demo"), seed: int = 2, report: bool = True) -> None:
-    """Simulate an echo and an MR of one heart, run both jobs, and print the true error.
-
-    Parameters
-    ----------
-    out
-        The folder for the images and the results.
-    seed
-        Another seed gives another heart.
-    report
-        Write the reports.
-    """
+@with_options(sf.demo)
+def demo(*, out: Path = Path("sonofuse-demo"), **options: Any) -> None:
     with progress_bar() as progress:
-        result = sf.demo(out, seed=seed, report=report, progress=progress)
-    print(f"{result}\nThe images and results are in {out}")
+        result = sf.demo(out, **options, progress=progress)
+    show(f"{result}\nThe images and results are in {out}")

@@ -1,41 +1,22 @@
 from pathlib import Path
+from typing import Any
 
 import sonofuse as sf
-from sonofuse.cli.options import Phase, Series, Spacing
+from sonofuse.cli.command import with_options
 from sonofuse.cli.terminal import show_notes
-from sonofuse.io.outputs import check_output, staged_file
+from sonofuse.io.formats import check_writable
+from sonofuse.io.outputs import check_file
 
 
-def edges(
-    image: Path,
-    *,
-    model: str,
-    out: Path,
-    region: int | None = None,
-    working_grid: bool = False,
-    series: Series = None,
-    phase: Phase = None,
-    spacing: Spacing = None,
-) -> None:
-    """Map the probability, from 0 to 1, that each voxel lies on a boundary of the organ.
-
+@with_options(sf.edge_map)
+def edges(*, out: Path, **options: Any) -> None:
+    """
     Parameters
     ----------
-    image
-        An image file, or a folder of DICOM files.
-    model
-        us, ct, mr, or a file that `sonofuse train` wrote.
     out
         The image file to write.
-    region
-        Map this training label in place of the edges. Bundled: 1 RV, 2 myocardium, 3 LV, 4 atria and vessels.
-    working_grid
-        Write the model's own box around the organ, not the image's grid.
     """
-    check_output(out, [image, model], folder=False)
-    found = sf.edge_map(
-        image, model, region=region, working_grid=working_grid, series=series, phase=phase, spacing=spacing
-    )
-    with staged_file(out, [image, model]) as staged:
-        sf.write(found, staged)
+    check_writable(check_file(out, options["image"], options["model"]))
+    found = sf.edge_map(**options)
+    sf.write(found, out)
     show_notes(found.notes)

@@ -1,33 +1,18 @@
 from json import dumps
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
+from typing import Any
 
 import sonofuse as sf
-from sonofuse.cli.options import Phase, Series, Spacing
+from sonofuse.cli.command import with_options
+from sonofuse.cli.terminal import show
 
 
-def info(
-    path: Path,
-    /,
-    *,
-    json: Annotated[bool, Parameter(negative=())] = False,
-    out: Path | None = None,
-    series: Series = None,
-    phase: Phase = None,
-    spacing: Spacing = None,
-) -> None:
-    """Show an image's size, spacing, orientation and frames, or draft the manifest of a study folder.
-
+@with_options(sf.info)
+def info(*, json: bool = False, **options: Any) -> None:
+    """
     Parameters
     ----------
-    path
-        An image file; a folder of DICOM files, whose series are then listed; or a folder of cases.
     json
         Print JSON. Sizes and spacings are x first, and an unknown spacing is null.
-    out
-        A new CSV file for the manifest of a folder of cases, to check and then give to `sonofuse batch`.
     """
-    described = sf.info(path, series=series, phase=phase, spacing=spacing, out=out)
-    print(dumps(described.as_dict(), indent=2) if json else described)
+    described = sf.info(**options)
+    show(dumps(described.as_dict(), indent=2) if json else described)

@@ -1,14 +1,28 @@
-"""Messages and progress, all on standard error."""
+"""Results on standard output; messages and progress on standard error."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from sonofuse.core.progress import Progress, on_compile
 
 
+def show(result: object) -> None:
+    _print(result, sys.stdout)
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    _print(message, sys.stderr)
+
+
+def _print(text: object, stream: TextIO) -> None:
+    """A reader that has had enough, such as `head`, stops neither the work nor its exit status."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def show_notes(notes: Iterable[str]) -> None:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import sonofuse as sf
-from sonofuse.cohort.manifest import CHOICES, FUSION, SHARED, TISSUE, Case
-from sonofuse.cohort.stamps import content_digest, is_path, job_key, read_stamp, write_stamp
+from sonofuse.cohort.info import info
+from sonofuse.cohort.manifest import CHOICES, FUSION, TISSUE, Case
+from sonofuse.cohort.resume import STAMP, content_digest, finished, is_stale, job_key, write_stamp
 from sonofuse.core.errors import InputError
-from sonofuse.io.outputs import staged_folder
+from sonofuse.core.image import Image
+from sonofuse.io.images import read_image
+from sonofuse.io.outputs import Layout, discard_result, staged_folder
+from sonofuse.models.catalogue import load_model
+from sonofuse.models.model import Model
+from sonofuse.registration.folder import fusion_layout
+from sonofuse.registration.register import register
+from sonofuse.tissue.characterize import characterize, layout_for
+
+_ECHO = ("echo", "echo_series", "spacing", "echo_spacing")
+_SAVING = {"report", "posteriors"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,8 @@ class CaseResult:
     regions: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
-    def of_error(cls, case: Case, message: str, reason: str | None = None) -> CaseResult:
-        return cls(case.name, "failed", reason=reason or _anonymous(message, case), error=message)
+    def from_error(cls, case: Case, error: InputError) -> CaseResult:
+        return cls(case.name, "failed", reason=error.anonymous(partial(_role_of, case)), error=str(error))
 
 
 def run_case(case: Case) -> CaseResult:
@@ -48,14 +56,15 @@ def run_case(case: Case) -> CaseResult:
     try:
         return _Jobs(case).run()
     except InputError as error:
-        return CaseResult.of_error(case, str(error))
+        problem = error
     except MemoryError:
-        return CaseResult.of_error(
-            case, "There was not enough memory. Use fewer workers, or crop the images."
-        )
+        problem = InputError(None, "There was not enough memory", "Use fewer workers, or crop the images.")
     except Exception as error:
-        reason = f"An unexpected {type(error).__name__}. Run the case on its own to see more."
-        return CaseResult.of_error(case, traceback.format_exc(), reason)
+        remedy = "Run the case on its own to see more."
+        problem = InputError(
+            None, f"An unexpected {type(error).__name__}", remedy, f"\n{traceback.format_exc()}"
+        )
+    return CaseResult.from_error(case, problem)
 
 
 @dataclass
@@ -63,22 +72,25 @@ class _Jobs:
     case: Case
 
     def run(self) -> CaseResult:
-        folder, options = Path(self.case.folder), self.case.options
+        folder, options = self.case.folder, self.case.options
         if any(path.is_symlink() for path in (folder, folder / "tissue", folder / "fusion")):
-            raise InputError(f"{folder} is or holds a link, which leads out of the output folder. Remove it.")
+            raise InputError(folder, "is or holds a link, which leads out of the output folder", "Remove it.")
+        # Whatever happens next, no result may stay beside one that was made from other images.
+        for job in "fusion", "tissue":
+            if is_stale(folder / job, self._images(job)):
+                discard_result(folder / job, job, self.case.spared)
+        for problem in self.case.problems.values():
+            raise problem
         folder.mkdir(exist_ok=True)
-        for leftover in (*folder.glob(".sonofuse-partial-*"), *folder.glob("*/.sonofuse-partial-*")):
-            shutil.rmtree(leftover, ignore_errors=True)  # of a run that was killed
 
         # With a scan, a spacing may be meant for that; and the regions' rows rest on the tissue map.
         mapping = self._given(
-            SHARED, TISSUE, () if "scan" in options and "spacing" not in options else CHOICES
+            _ECHO, TISSUE, () if self._has_scan and "spacing" not in options else ("scan", *CHOICES)
         )
-        mapping |= self._given(["scan"] if "spacing" in options else ())
-        done = {"tissue": self._unless_done("tissue", mapping, self._map_tissue)}
-        if "scan" in options:
-            fusing = self._given(SHARED, CHOICES, FUSION, TISSUE if "regions" in options else ())
-            done["fusion"] = self._unless_done("fusion", fusing, self._fuse)
+        done = {"tissue": self._unless_done(layout_for(**options), mapping, self._map_tissue)}
+        if self._has_scan:
+            fusing = self._given(_ECHO, FUSION, TISSUE if "regions" in options else ())
+            done["fusion"] = self._unless_done(fusion_layout(**options), fusing, self._fuse)
         fusion = done.get("fusion", {})
         return CaseResult(
             self.case.name,
@@ -91,76 +103,81 @@ class _Jobs:
             regions=fusion.get("regions", []),
         )
 
+    @property
+    def _has_scan(self) -> bool:
+        return "scan" in self.case.options or "scan" in self.case.problems
+
     def _given(self, *groups: Iterable[str]) -> dict[str, Any]:
         return {
             name: self.case.options[name] for group in groups for name in group if name in self.case.options
         }
 
+    def _images(self, job: str) -> dict[str, Any]:
+        """The cells that say which images a job reads. A missing file may be on an absent disk, so it says nothing."""
+        others = ("scan", "scan_spacing", *CHOICES) if job == "fusion" else () if self._has_scan else CHOICES
+        return {
+            name: self.case.options.get(name) for name in (*_ECHO, *others) if name not in self.case.problems
+        }
+
     def _unless_done(
-        self, job: str, options: Mapping[str, Any], work: Callable[[Path], dict[str, Any]]
+        self, layout: Layout, options: Mapping[str, Any], work: Callable[[Path], dict[str, Any]]
     ) -> dict[str, Any]:
-        began, folder = time.perf_counter(), Path(self.case.folder) / job
+        began, folder = time.perf_counter(), self.case.folder / layout.kind
         key = job_key(self.case.name, options)
-        if (summary := read_stamp(folder, key)) is not None:
+        if (summary := finished(folder, key)) is not None:
             return summary | {"reused": True}
-        with staged_folder(folder, filter(is_path, self.case.options.values())) as staged:
+        with staged_folder(
+            folder, Layout(layout.kind, (*layout.patterns, STAMP)), self.case.spared
+        ) as staged:
             summary = work(staged) | {"seconds": time.perf_counter() - began}
-            write_stamp(staged, key, summary)
+            write_stamp(staged, key, self._images(layout.kind), summary)
         return summary
 
     @cached_property
-    def _echo(self) -> Any:
-        from sonofuse.io.images import read_image
-
+    def _echo(self) -> Image:
         options = self.case.options
-        choices = {} if "scan" in options else self._given(CHOICES)
+        choices = {} if self._has_scan else self._given(CHOICES)
         choices |= {"series": options["echo_series"]} if "echo_series" in options else {}
-        return read_image(options["echo"], **choices)
+        return read_image(options["echo"], **choices, spacing=options.get("echo_spacing"))
 
     @cached_property
     def _tissue(self) -> Any:
-        options, spacing = self._given(TISSUE.keys() - {"posteriors"}), self.case.options.get("spacing")
-        if spacing and self._echo.grid.spacing and (scan := self.case.options.get("scan")):
+        options, spacing = self.case.options, self.case.options.get("spacing")
+        if spacing and self._echo.grid.spacing and self._has_scan:
             # As in `register`, it is the scan's if only that has none.
-            spacing = sf.info(scan, **self._given(CHOICES)).spacing and spacing
-        return sf.characterize(self._echo, spacing=spacing, **options)
+            own = info(options["scan"], **self._given(CHOICES), spacing=options.get("scan_spacing")).spacing
+            spacing = own and spacing
+        return characterize(self._echo, spacing=spacing, **self._given(TISSUE - _SAVING))
 
     def _map_tissue(self, folder: Path) -> dict[str, Any]:
-        self._tissue.save(folder, case=self.case.name, **self._given(["report", "posteriors"]))
+        self._tissue.write_into(folder, case=self.case.name, **self._given(_SAVING))
         return {}
 
     def _fuse(self, folder: Path) -> dict[str, Any]:
-        options = self._given(FUSION, CHOICES, ["spacing"])
-        for name in "echo_model", "scan_model":
-            if is_path(options.get(name)):
-                options[name] = _model(options[name], content_digest(Path(options[name])))
+        options = self._given(FUSION - _SAVING)
+        for name in {"echo_model", "scan_model"} & self.case.paths.keys():
+            options[name] = _model(options[name], content_digest(options[name]))
         if "regions" in options:
             several = isinstance(self._tissue, Mapping)  # one for each family, best first
             options["tissue"] = next(iter(self._tissue.values())) if several else self._tissue
-        fusion = sf.register(self._echo, **options)
+        fusion = register(self._echo, **options)
         fusion.write_into(folder, case=self.case.name, **self._given(["report"]))
         rows = fusion.regions.rows if fusion.regions else ()
         return {"verdict": fusion.verdict, "reason": " ".join(fusion.reasons), "regions": list(rows)}
 
 
 @lru_cache(4)
-def _model(path: str, digest: str) -> Any:
-    return sf.load_model(path)
+def _model(path: Path, digest: str) -> Model:
+    return load_model(path)
 
 
-def _anonymous(message: str, case: Case) -> str:
-    """The message without its paths, and without what it lists or quotes from files."""
-    text = message.partition("\n")[0]
-    paths = {value: column for column, value in case.options.items() if is_path(value)}
-    text = re.sub(r"^.*?, line (\d+): ", r"Line \1: ", text) if case.problem else text
-    if missing := re.fullmatch(r"(Line \d+): .* does not exist\. Give (\w+) relative to the table\.", text):
-        return f"{missing[1]}: the {missing[2]} does not exist. Give its path relative to the manifest."
-    verb = r"(?=,? (?:is|has|does|holds|cannot|states|describes|would)\b|[,:] |$)"
-    for path in sorted(paths, key=len, reverse=True):
-        text = re.sub(re.escape(path) + verb, f"the {paths[path]}", text)
-        text = re.sub(re.escape(path) + f".*?{verb}", f"a file of the {paths[path]}", text)
-    for parent in sorted({str(Path(path).parent) for path in (*paths, case.folder)}, key=len, reverse=True):
-        text = re.sub(re.escape(parent) + f".*?{verb}", "a file", text) if len(parent) > 3 else text
-    text = re.sub(rf"(?<!\w)(/|[A-Z]:\\)\S.*?{verb}", "a file", text)
-    text = re.sub(r" \(.*\)| (['\"]).*\1", "", text)
-    return text[:1].upper() + text[1:]
+def _role_of(case: Case, source: str) -> str:
+    """What stands for a path in a saved reason."""
+    path = Path(source)
+    roles = {given: f"the {column}" for column, given in reversed(case.paths.items())}
+    roles |= {error.row[0]: "the manifest" for error in case.problems.values() if error.row}
+    roles |= {case.folder: "the case's folder"} | {
+        case.folder / job: f"the {job} folder" for job in ("tissue", "fusion")
+    }
+    within = (f"a file in {roles[parent]}" for parent in path.parents if parent in roles)
+    return roles.get(path) or next(within, "an input's file")

@@ -1,5 +1,6 @@
 """Where cases run: on this machine, or on a Dask cluster. Both give results as they finish."""
 
+import multiprocessing
 import os
 import uuid
 from collections.abc import Generator, Sequence
@@ -11,6 +12,7 @@ from sonofuse.cohort.case import CaseResult
 from sonofuse.cohort.manifest import Case
 from sonofuse.cohort.workers import Workers
 from sonofuse.core.errors import InputError
+from sonofuse.core.parallel import thread_count
 
 _MOST_WORKERS = 8  # by default, because each needs its own memory
 _on_this_node: dict[str, Workers] = {}
@@ -18,8 +20,6 @@ _on_this_node: dict[str, Workers] = {}
 
 
 def run_locally(cases: Sequence[Case], workers: int | None) -> Generator[CaseResult, None, None]:
-    from sonofuse.core.parallel import thread_count
-
     count = max(1, min(workers or min(thread_count(), _MOST_WORKERS), len(cases)))
     with ThreadPoolExecutor(count) as threads, closing(Workers(max(1, thread_count() // count))) as processes:
         for future in as_completed([threads.submit(processes.run, case) for case in cases]):
@@ -40,11 +40,17 @@ def run_on_cluster(cases: Sequence[Case], client: Any) -> Generator[CaseResult, 
             try:
                 yield future.result()
             except distributed.KilledWorker:
-                yield CaseResult.of_error(futures[future], "Every Dask worker that took it died.")
+                yield CaseResult.from_error(
+                    futures[future],
+                    InputError(None, "Every Dask worker that took it died", "Run the batch again."),
+                )
             except Exception as error:
                 raise InputError(
-                    f"The cluster failed ({type(error).__name__}: {error}). Check that its scheduler runs and that "
-                    "its workers have this version of sonofuse, then run the batch again to resume it."
+                    None,
+                    "The cluster failed",
+                    "Check that its scheduler runs and that its workers have this version of sonofuse, then run "
+                    "the batch again to resume it.",
+                    f"{type(error).__name__}: {error}",
                 ) from error
     finally:
         with suppress(Exception):  # the scheduler may be gone
@@ -55,7 +61,9 @@ def run_on_cluster(cases: Sequence[Case], client: Any) -> Generator[CaseResult, 
 
 def _run_on_node(batch: str, case: Case) -> CaseResult:
     """Each of a Dask worker's threads stands for one core, unless the node says otherwise."""
-    threads = int(os.environ.get("SONOFUSE_THREADS") or 1)
+    threads = thread_count() if os.environ.get("SONOFUSE_THREADS") else 1
+    # Python lets no daemon, as a Dask worker is, have children, lest they outlive it. Ours end with it.
+    multiprocessing.current_process().daemon = False
     return _on_this_node.setdefault(batch, Workers(threads)).run(case)
 
 

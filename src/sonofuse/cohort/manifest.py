@@ -9,8 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.options import Kind, options_of
+from sonofuse.core.provenance import Provenance
 from sonofuse.io.reading import FilePath
 from sonofuse.io.tables import Row, read_table
+from sonofuse.registration.register import register
+from sonofuse.registration.result import Fusion
+from sonofuse.tissue.characterize import characterize
+from sonofuse.tissue.result import Tissue
 
 _TRUTHS = dict.fromkeys(("yes", "y", "true", "1", "x"), True) | dict.fromkeys(
     ("no", "n", "false", "0"), False
@@ -21,34 +27,49 @@ _TAKEN_NAME = re.compile(
 )
 
 
+_TISSUE, _FUSION = (
+    {
+        name: option
+        for function in functions
+        for name, option in options_of(function).items()
+        if name not in ("image", "folder", "case")
+    }
+    for functions in ((characterize, Tissue.save), (register, Fusion.save))
+)
+COLUMNS = _TISSUE | _FUSION | {"echo_series": _TISSUE["series"]}
+"""Every option of both jobs."""
+CHOICES = ("series", "phase")
+"""Within the scan; in a row without one, within the echo."""
+TISSUE = _TISSUE.keys() - {*CHOICES, "spacing"}
+FUSION = _FUSION.keys() - {"echo"}
+
+
 @dataclass(frozen=True)
 class Case:
-    """Only text, numbers and truth values, so that it can travel as JSON."""
-
     name: str
-    folder: str
+    folder: Path
     options: dict[str, Any] = field(default_factory=dict)
     """The cells that are not blank. Paths are absolute."""
-    problem: str = ""
-    """Why the row cannot be run."""
+    problems: dict[str, InputError] = field(default_factory=dict)
+    """The cells that cannot be used, which are not among the options."""
+    spared: Provenance = field(default_factory=Provenance)
+    """The inputs of any case that lie in the output folder."""
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return {column: value for column, value in self.options.items() if isinstance(value, Path)}
 
 
-def _path(row: Row, column: str) -> str:
-    return str(row.path(column).absolute())
-
-
-def _path_or(*words: str) -> Callable[[Row, str], str]:
-    return lambda row, column: word if (word := row.text(column).lower()) in words else _path(row, column)
-
-
-def _word(row: Row, column: str) -> str:
-    word = row.text(column).lower()
-    return {"mri": "mr"}.get(word, word)
+def _cell(row: Row, column: str) -> Any:
+    option = COLUMNS[column]
+    if (word := row.text(column).lower()) in option.words:
+        return word
+    return _READERS[option.kind](row, column)
 
 
 def _whole(row: Row, column: str) -> int:
     if not (number := row.number(column)).is_integer():
-        raise row.error(f"{column} is {number:g}. Give a whole number.")
+        raise row.error(f"{column} is {number:g}", "Give a whole number.")
     return int(number)
 
 
@@ -59,7 +80,7 @@ def _choice(row: Row, column: str) -> str:
 
 def _truth(row: Row, column: str) -> bool:
     if (word := _choice(row, column).lower()) not in _TRUTHS:
-        raise row.error(f"{column} is neither yes nor no. Write one of those.")
+        raise row.error(f"{column} is neither yes nor no", "Write one of those.")
     return _TRUTHS[word]
 
 
@@ -69,37 +90,14 @@ def _spacing(row: Row, column: str) -> str:
     return " ".join(part.replace(",", ".") if re.fullmatch(r"\d+,\d+", part) else part for part in parts)
 
 
-Columns = dict[str, Callable[[Row, str], Any]]
-SHARED: Columns = {"echo": _path, "echo_series": _choice, "spacing": _spacing, "report": _truth}
-CHOICES: Columns = {"series": _choice, "phase": _choice}
-"""Within the scan; in a row without one, within the echo."""
-TISSUE: Columns = {
-    "family": _word,
-    "classes": lambda row, column: _choice(row, column).lower(),
-    "map_class": _whole,
-    "mask": _path,
-    "paper": _truth,
-    "threshold": Row.number,
-    "subsample": _whole,
-    "max_iterations": _whole,
-    "tolerance": Row.number,
-    "mixture": _path,
-    "posteriors": _truth,
+_READERS: dict[Kind, Callable[[Row, str], Any]] = {
+    Kind.PATH: lambda row, column: row.path(column).absolute(),
+    Kind.LENGTHS: _spacing,
+    Kind.TEXT: _choice,
+    Kind.NUMBER: Row.number,
+    Kind.WHOLE: _whole,
+    Kind.SWITCH: _truth,
 }
-FUSION: Columns = {
-    "scan": _path,
-    "modality": _word,
-    "method": _word,
-    "rigid": _truth,
-    "echo_model": _path_or("us", "ct", "mr"),
-    "scan_model": _path_or("us", "ct", "mr"),
-    "start": _path_or("auto", "header"),
-    "frame": _whole,
-    "track": _truth,
-    "regions": _path,
-    "dynamic_range": Row.number,
-}
-COLUMNS = SHARED | CHOICES | TISSUE | FUSION
 
 
 def read_manifest(manifest: FilePath, out: Path) -> tuple[list[Case], list[str]]:
@@ -111,16 +109,17 @@ def read_manifest(manifest: FilePath, out: Path) -> tuple[list[Case], list[str]]
         for key in {name.casefold(), folder.casefold()}:  # many disks ignore letter case
             if key in lines:
                 raise row.error(
-                    f"the case {name!r} is a duplicate of line {lines[key]}. Give each its own name."
+                    f"the case {{}} is a duplicate of line {lines[key]:d}",
+                    "Give each its own name.",
+                    repr(name),
                 )
             lines[key] = row.line
-        try:
-            wanted = [column for column in COLUMNS if column == "echo" or row.get(column)]
-            cases.append(
-                Case(name, str(out / folder), {column: COLUMNS[column](row, column) for column in wanted})
-            )
-        except InputError as error:
-            cases.append(Case(name, str(out / folder), problem=str(error)))
+        cases.append(case := Case(name, out / folder))
+        for column in (column for column in COLUMNS if column == "echo" or row.get(column)):
+            try:
+                case.options[column] = _cell(row, column)
+            except InputError as error:
+                case.problems[column] = error
     columns = dict.fromkeys(column for row in rows for column in row.cells)
     return cases, [column for column in columns if column not in (*COLUMNS, "case", "note", "")]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ _INVERSE_ITERATIONS = 60
 _INVERSE_TOLERANCE = 1e-3  # mm
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BSpline:
     """Moves each point by a smooth displacement, which is zero where fewer than 4×4×4 knots surround it."""
 
@@ -46,6 +47,18 @@ class BSpline:
         values = (sources - targets).reshape(*knots.shape, 3)
         at_knots = [(4 * np.eye(n) + np.eye(n, k=1) + np.eye(n, k=-1)) / 6 for n in knots.shape]
         return BSpline(knots, along_axes([np.linalg.inv(matrix) for matrix in at_knots], values))
+
+    def to_sitk(self) -> Any:
+        import SimpleITK as sitk
+
+        knots, spline = self.knots, sitk.BSplineTransform(3)
+        spline.SetFixedParameters([*knots.size, *knots.origin, *knots.step, *knots.direction.ravel()])
+        spline.SetParameters(np.moveaxis(self.coefficients, 3, 0).ravel().tolist())
+        return spline
+
+    def __repr__(self) -> str:
+        longest = np.linalg.norm(self.coefficients, axis=3).max()
+        return f"BSpline(knots {self.knots.step.mean():.0f} mm apart, moves up to {longest:.1f} mm)"
 
 
 def along_axes(matrices: list[np.ndarray], field: np.ndarray) -> np.ndarray:

@@ -10,20 +10,44 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+RAS_SIGNS = np.array([-1.0, -1.0, 1.0])
+"""Turns RAS coordinates into LPS, and back."""
+RAS_TO_LPS = np.diag([*RAS_SIGNS, 1.0])
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A lattice of voxel centres. `spacing` is None where it is unknown, and lengths are then in pixels."""
+    """Where the voxels of an image lie: a lattice of their centres. Everything here is ordered x first.
+
+    Parameters
+    ----------
+    size : tuple of int
+        The number of voxels along each axis. A 2D grid is one slice thick.
+    spacing : tuple of float, optional
+        The distance between voxels, in mm. It is None where unknown, and lengths are then in pixels.
+    origin : array of shape (3,), optional
+        The centre of the first voxel, in LPS mm.
+    direction : array of shape (3, 3), optional
+        Its columns are the unit vectors along the x, y and z indices.
+
+    Examples
+    --------
+    >>> grid = sf.Grid((10, 20, 30), (0.5, 0.5, 2))
+    >>> grid
+    Grid(10×20×30, 0.5×0.5×2 mm)
+    >>> grid.to_points([4, 0, 3]).tolist()
+    [2.0, 0.0, 6.0]
+    """
 
     size: tuple[int, ...]
     spacing: tuple[float, ...] | None = None
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     direction: np.ndarray = field(default_factory=lambda: np.eye(3))
-    """Columns are the unit vectors along the x, y and z indices."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", tuple(int(n) for n in (*self.size, 1)[:3]))
@@ -44,6 +68,12 @@ class Grid:
     @property
     def ndim(self) -> int:
         return 2 if self.size[2] == 1 else 3
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether a 2D header says all there is to say: one slice, in the plane z = 0."""
+        affine = self.affine
+        return self.ndim == 2 and np.allclose(affine[2], [0, 0, 1, 0]) and np.allclose(affine[:2, 2], 0)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -77,9 +107,11 @@ class Grid:
         return self.to_points(list(product(*((0, n - 1) for n in self.size))))
 
     def to_points(self, indices: ArrayLike) -> np.ndarray:
+        """Voxel indices of shape (..., 3), whole or not, as points in LPS mm."""
         return np.asarray(indices, float) @ self.affine[:3, :3].T + self.origin
 
     def to_indices(self, points: ArrayLike) -> np.ndarray:
+        """Points of shape (..., 3) as fractional voxel indices."""
         return (np.asarray(points, float) - self.origin) @ self.to_index[:3, :3].T
 
     def points(self, mask: np.ndarray | None = None) -> np.ndarray:
@@ -107,8 +139,21 @@ class Grid:
         """Whether the voxels coincide, up to the rounding of file headers."""
         return self.size == other.size and np.allclose(self.corners, other.corners, 0, 0.01 * self.step.min())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Grid, (self.size, self.spacing, self.origin, self.direction)
+
     def __repr__(self) -> str:
         size = "×".join(map(str, self.size[: self.ndim]))
         if self.spacing is None:
             return f"Grid({size}, spacing unknown)"
         return f"Grid({size}, {'×'.join(f'{s:.3g}' for s in self.spacing[: self.ndim])} mm)"
+
+
+def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
+    """The smallest box around a volume's true voxels, widened by `margin` voxels (z, y, x) where there is room."""
+    plane = np.logical_or.reduce(mask)
+    spans = (np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)))
+    return tuple(
+        slice(max(int(span[0] - more), 0), int(span[-1] + more + 1))
+        for span, more in zip(spans, np.broadcast_to(margin, 3), strict=True)
+    )

@@ -8,14 +8,15 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from threadpoolctl import ThreadpoolController
 
+from sonofuse.core.errors import InputError
 from sonofuse.core.progress import on_compile
 
 Item = TypeVar("Item")
@@ -43,9 +44,28 @@ class _CompileListener(event.Listener):
 event.register("numba:compile", _CompileListener())
 
 
+class _DispensableCache(caching.FunctionCache):
+    """A cache only saves time. Numba's own raises whatever a damaged or unwritable file causes."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()  # so that the kernel can be saved again
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function of plain arrays, once per installation."""
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    """Compile a function of plain arrays: once per installation, or in each process if nothing is writable."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can hold a cache
+        compiled._cache = _DispensableCache(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,7 +75,14 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def thread_count() -> int:
     """The threads that one call uses: `SONOFUSE_THREADS`, or else the cores that this process may use."""
-    return max(1, int(os.environ.get("SONOFUSE_THREADS") or numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    wanted = os.environ.get("SONOFUSE_THREADS", "").strip().lower()
+    if wanted in ("", "auto"):
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    if not wanted.isdecimal():
+        raise InputError(
+            None, "SONOFUSE_THREADS is {}", "Set it to a whole number, or to auto.", repr(wanted)
+        )
+    return max(1, int(wanted))
 
 
 @cache

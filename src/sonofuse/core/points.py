@@ -1,22 +1,45 @@
 """Named points."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from sonofuse.core.provenance import Provenance
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class PointSet:
-    """Points in LPS millimetres, a row of (x, y, z) each, with their names if they have any."""
+    """Points in space, with their names if they have any.
+
+    Parameters
+    ----------
+    positions : array of shape (n, 3)
+        A row of (x, y, z) for each point, in LPS mm.
+    names : tuple of str, optional
+        One for each point.
+    provenance : Provenance, optional
+        The files that the points came from, which no output may replace.
+
+    Examples
+    --------
+    >>> sf.write(sf.PointSet([[0, 0, 0], [0, 0, 80]], ("apex", "base")), "axis.mrk.json")
+    >>> sf.read("axis.mrk.json").names
+    ('apex', 'base')
+    """
 
     positions: np.ndarray
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...]
+    provenance: Provenance = field(repr=False)
 
-    def __post_init__(self) -> None:
-        positions = np.array(self.positions, float).reshape(-1, 3)
-        positions.flags.writeable = False
-        object.__setattr__(self, "positions", positions)
+    def __init__(
+        self, positions: ArrayLike, names: Sequence[str] = (), provenance: Provenance | None = None
+    ) -> None:
+        rows = np.array(positions, float).reshape(-1, 3)
+        rows.flags.writeable = False
+        vars(self).update(positions=rows, names=tuple(names), provenance=provenance or Provenance())
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,17 +14,27 @@ class Transform(Protocol):
     def __call__(self, points: ArrayLike) -> np.ndarray:
         """Map one point, or a row of (x, y, z) for each of many."""
 
-    def inverse(self) -> Transform: ...
+    def inverse(self) -> Transform:
+        """The transform that maps the points back."""
+
+    def to_sitk(self) -> Any:
+        """The SimpleITK transform whose `TransformPoint` does the same."""
 
 
-@dataclass(frozen=True, eq=False)
+PointMap = Callable[[np.ndarray], np.ndarray]
+"""A transform of which only the mapping is needed."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Affine:
     """A 4×4 matrix. `a @ b` applies `b` first."""
 
     matrix: np.ndarray = field(default_factory=lambda: np.eye(4))
 
     @classmethod
-    def of(cls, linear: ArrayLike, shift: ArrayLike = 0.0, about: ArrayLike = (0.0, 0.0, 0.0)) -> Affine:
+    def from_linear(
+        cls, linear: ArrayLike, shift: ArrayLike = 0.0, about: ArrayLike = (0.0, 0.0, 0.0)
+    ) -> Affine:
         """Apply a 3×3 matrix about a point, then a shift."""
         matrix = np.eye(4)
         matrix[:3, :3] = linear
@@ -47,8 +58,25 @@ class Affine:
     def inverse(self) -> Affine:
         return Affine(np.linalg.inv(self.matrix))
 
+    @property
+    def degrees(self) -> float:
+        """The angle of the nearest rotation."""
+        left, _, right = np.linalg.svd(self.linear)
+        return float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))))
 
-@dataclass(frozen=True, eq=False)
+    def to_sitk(self) -> Any:
+        import SimpleITK as sitk
+
+        return sitk.AffineTransform(self.linear.ravel().tolist(), self.shift.tolist())
+
+    def __repr__(self) -> str:
+        scales = np.linalg.svd(self.linear, compute_uv=False)
+        scaling = "" if np.allclose(scales, 1) else f", scale {scales.min():.3g} to {scales.max():.3g}"
+        turn = f"turn {self.degrees:.1f}°" if np.linalg.det(self.linear) > 0 else "mirror"
+        return f"Affine({turn}, shift {np.linalg.norm(self.shift):.1f} mm{scaling})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Chain:
     """Transforms applied in the order listed."""
 
@@ -62,6 +90,18 @@ class Chain:
 
     def inverse(self) -> Chain:
         return Chain(tuple(step.inverse() for step in reversed(self.steps)))
+
+    def to_sitk(self) -> Any:
+        import SimpleITK as sitk
+
+        composite = sitk.CompositeTransform(3)
+        for step in reversed(self.steps or (Affine(),)):  # ITK applies the last one first
+            composite.AddTransform(step.to_sitk())
+        composite.FlattenTransform()
+        return composite
+
+    def __repr__(self) -> str:
+        return f"Chain({', then '.join(map(repr, self.steps))})"
 
 
 def cross_matrix(vectors: ArrayLike) -> np.ndarray:
@@ -93,4 +133,4 @@ def fit_rigid(source: np.ndarray, target: np.ndarray, weights: np.ndarray | None
     weighted = (target - target_mean).T * (1.0 if weights is None else weights)
     left, _, right = np.linalg.svd(weighted @ (source - source_mean))
     left[:, 2] *= np.linalg.det(left @ right)
-    return Affine.of(left @ right, target_mean - source_mean, source_mean)
+    return Affine.from_linear(left @ right, target_mean - source_mean, source_mean)

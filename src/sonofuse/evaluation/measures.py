@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.filters.resample import resample, sample
 from sonofuse.io.images import label_numbers
-from sonofuse.registration.deformation import jacobians
+from sonofuse.registration.engine.bspline import jacobians
+
+Labels: TypeAlias = Sequence[int] | int | str | None
 
 _JACOBIAN_POINTS = 24  # along the echo's longest side
 
@@ -80,13 +83,13 @@ class Truth:
         return seven_landmarks(self._echo_surface)
 
 
-def select_labels(labels: Image, wanted: Sequence[int] | str | None) -> np.ndarray:
+def select_labels(labels: Image, wanted: Labels) -> np.ndarray:
     """Where an image holds one of some labels, given as numbers or as text such as `1,2`. By default, any."""
     if wanted is None:
         return labels.volume != 0
     mask = np.isin(labels.volume, label_numbers(wanted)) & (labels.volume != 0)
     if not mask.any():
-        raise InputError(f"{labels.name} holds none of the labels {wanted}. Check their numbers.")
+        raise InputError(labels.name, "holds none of the labels {}", "Check their numbers.", wanted)
     return mask
 
 
@@ -97,15 +100,14 @@ def surface(mask: Image, interpolate: bool = True) -> np.ndarray:
     """
     if mask.field_of_view is None:  # labels that run into the border end there
         padded = Grid.from_affine(
-            [n + 2 for n in mask.grid.size], mask.grid.affine @ Affine.of(np.eye(3), -1).matrix
+            [n + 2 for n in mask.grid.size], mask.grid.affine @ Affine.from_linear(np.eye(3), -1).matrix
         )
         mask = Image(np.pad(mask.volume, 1), padded, name=mask.name)
-    voxels = np.nonzero(mask.volume)
-    if not len(voxels[0]):
+    if not mask.volume.any():
         raise InputError(
-            f"{mask.name} holds none of the labels to compare. Check the file and the label numbers."
+            mask.name, "holds none of the labels to compare", "Check the file and the label numbers."
         )
-    box = tuple(slice(max(along.min() - 1, 0), along.max() + 2) for along in voxels)
+    box = bounding_box(mask.volume, 1)
     cropped = mask.grid.cropped(box)
     grid = (
         cropped.with_step(cropped.step / np.round(cropped.step / cropped.step.min()))
@@ -123,9 +125,7 @@ def surface(mask: Image, interpolate: bool = True) -> np.ndarray:
         faces.append(np.argwhere(changes) + np.eye(3)[axis] / 2)
     points = grid.to_points(np.concatenate(faces)[:, ::-1])
     if not len(points):
-        raise InputError(
-            f"The labels in {mask.name} have no surface inside the image. Check the label numbers."
-        )
+        raise InputError(mask.name, "has labels with no surface inside the image", "Check the label numbers.")
     return points
 
 

@@ -20,14 +20,14 @@ def near_start(
     """The best rigid fit of the points, then a turn about their middle and a shift."""
     axis, direction = random_rotation(rng)[0], random_rotation(rng)[0]
     turn = rotation(axis * np.radians(rng.uniform(*degrees)))
-    return Affine.of(turn, direction * rng.uniform(*millimetres), scan_points.mean(axis=0)) @ fit_rigid(
-        echo_points, scan_points
-    )
+    return Affine.from_linear(
+        turn, direction * rng.uniform(*millimetres), scan_points.mean(axis=0)
+    ) @ fit_rigid(echo_points, scan_points)
 
 
 def any_start(rng: np.random.Generator) -> Affine:
     """A uniformly random rotation, and a shift of 400 mm."""
-    return Affine.of(random_rotation(rng), 400 * random_rotation(rng)[0])
+    return Affine.from_linear(random_rotation(rng), 400 * random_rotation(rng)[0])
 
 
 def with_pose(image: Image, pose: Affine) -> Image:
@@ -39,7 +39,7 @@ def shuffle_axes(image: Image, rng: np.random.Generator) -> Image:
     """The same image in space, stored with its axes in a random order and direction."""
     order, flipped = rng.permutation(3), rng.uniform(size=3) < 0.5
     size = np.array(image.grid.size)[order]
-    old_index = Affine.of(
+    old_index = Affine.from_linear(
         np.eye(3)[:, order] * np.where(flipped, -1, 1), np.eye(3)[:, order] @ (flipped * (size - 1))
     )
 

@@ -1,8 +1,10 @@
 """Finding the part of an ultrasound image that was measured.
 
 The shape is worked out on coarse blocks, where it is cheap, and only its rim is decided voxel by voxel.
+It is the shape of whatever differs from the surround or, where that takes in graphics, of the speckle alone.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from math import gcd
 
@@ -10,32 +12,47 @@ import numpy as np
 
 from sonofuse.core.image import Image
 from sonofuse.core.parallel import kernel
+from sonofuse.filters.graphics import (
+    capture_noise,
+    find_lettering,
+    is_grainy,
+    peak_roughness,
+    roughness,
+    to_unit_range,
+)
 
 _BLOCKS = {2: 128, 3: 48}  # along each axis
 _TEXT = {2: 2, 3: 1}  # strokes up to this radius, in blocks, are not echo
 _NEARLY_BLACK = 0.02  # of the range of grey levels
 _DEEP = 0.09  # a blank bay deeper than this share of the cone is a cavity or shadow, not the cone's own shape
+_FLAT = 0.003  # of the range: the roughness that rounding and JPEG leave on a flat area
+_NOISE = 1.6  # a noisy surround stays below this many times its median roughness
+_SPECKLE = 2.0  # speckle is at least this many times as rough as the noise around it
+_SCRAP = 0.03  # of the speckle's area: a smaller piece is neither echo nor banner
+_SLICES = 8  # of a volume, along each axis, that show what is burned into all of them
 
 
 def find_cone(image: Image) -> np.ndarray:
     """The ultrasound field of view, as a boolean (z, y, x) volume on the image's grid.
 
-    Blank voxels in a cavity or a shadow are inside. Text, traces and grey bars around the cone are outside,
-    as is whatever `image.field_of_view` excludes. An image with no blank surround is inside everywhere.
+    Blank voxels in a cavity or a shadow are inside. Text, traces, banners and a noisy surround are outside,
+    as is whatever `image.field_of_view` excludes. An image with no surround is inside everywhere.
     """
-    signal = _differs_from_surround(image.volume)
-    factors = -(-np.array(signal.shape) // _BLOCKS[image.grid.ndim])
-    fill = _block_means(signal, factors)
-    body = _body(fill, _TEXT[image.grid.ndim])
-    bays = _bays(body, image.grid.ndim)
-    region = body | bays
-    if region.all() or not region.any() or fill[~region].mean() > 0.5:
-        cone = np.ones(signal.shape, bool)
-    else:
-        cone = signal
-        cone &= _enlarge(region, factors, signal.shape)
-        cone |= _enlarge(_interior(region) | (erode(region) & dilate(bays)), factors, signal.shape)
+    cone = _outline(_differs_from_surround(image.volume), image.grid.ndim)
+    cone = _without_graphics(image.volume, cone, image.grid.ndim)
     return cone if image.field_of_view is None else cone & image.field_of_view
+
+
+def doubt_about_cone(image: Image, cone: np.ndarray) -> str | None:
+    """Why the part of an image inside `cone` may show a patient's name, in a sentence, or else None."""
+    for lettering, slices in _lettering_by_view(image.volume, cone):
+        if lettering.any() and (dilate(lettering) & slices).any():
+            return "The field of view is uncertain: what looks like lettering lies in it or touches it."
+    if len(cone) == 1:
+        speckle, background = _split_screen(image.volume, find_lettering(_burned_in(image.volume)), 2)
+        if _holds(cone, background, speckle):
+            return "The field of view is uncertain: it holds a plain area like a banner or a background."
+    return None
 
 
 def dilate(mask: np.ndarray, radius: int = 1) -> np.ndarray:
@@ -52,6 +69,71 @@ def dilate(mask: np.ndarray, radius: int = 1) -> np.ndarray:
 def erode(mask: np.ndarray, radius: int = 1) -> np.ndarray:
     """A mask shrunk by the same box. The border of the array does not wear it away."""
     return ~dilate(~mask, radius)
+
+
+def _outline(signal: np.ndarray, ndim: int) -> np.ndarray:
+    """The solid body of a signal, with its cavities and shadows. The signal is overwritten."""
+    factors = -(-np.array(signal.shape) // _BLOCKS[ndim])
+    fill = _block_means(signal, factors)
+    body = _body(fill, _TEXT[ndim])
+    bays = _bays(body, ndim)
+    region = body | bays
+    if region.all() or not region.any() or fill[~region].mean() > 0.5:
+        return np.ones(signal.shape, bool)
+    signal &= _enlarge(region, factors, signal.shape)
+    signal |= _enlarge(_interior(region) | (erode(region) & dilate(bays)), factors, signal.shape)
+    return signal
+
+
+def _without_graphics(volume: np.ndarray, cone: np.ndarray, ndim: int) -> np.ndarray:
+    """The speckle alone, if the cone holds graphics beside it. Otherwise the cone, whose rim is more exact."""
+    lettering = find_lettering(_burned_in(volume))
+    # Only lettering marks a volume as a screen: the air around a CT or MR is plain and noisy too.
+    if len(volume) > 1 and not lettering.any():
+        return cone
+    speckle, background = _split_screen(volume, lettering, ndim)
+    return speckle if (cone & ~speckle & lettering).any() or _holds(cone, background, speckle) else cone
+
+
+def _split_screen(volume: np.ndarray, lettering: np.ndarray, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    """The outline of the speckle, and the banners and noise beside it. Without speckle, all and nothing."""
+    grey, middle = to_unit_range(volume), len(volume) // 2
+    rough = np.stack([roughness(plane) for plane in grey]) * ~lettering
+    peak = peak_roughness(rough[middle])
+    undivided = np.ones(volume.shape, bool), np.zeros(volume.shape, bool)
+    if peak < _SPECKLE * _FLAT:
+        return undivided
+    screen = bool(lettering.any())
+    noise = capture_noise(volume[middle], rough[middle], peak / _SPECKLE, screen=screen)
+    textured = rough > max(_NOISE * noise, _FLAT)
+    pieces = _label(textured)  # letters near the image are pieces of their own
+    sizes = np.bincount(pieces.ravel())
+    sizes[0] = 0
+    speckle = _outline((sizes > _SCRAP * sizes.max())[pieces], ndim)
+    if not (screen or is_grainy(grey[middle], speckle[middle])):
+        return undivided
+    # The darkest parts of an echo are plain too, so black is background only where it is noisy.
+    return speckle, ~(speckle | textured) & ((grey > _NEARLY_BLACK) | (_NOISE * noise > _FLAT / 2))
+
+
+def _holds(cone: np.ndarray, background: np.ndarray, speckle: np.ndarray) -> bool:
+    """Whether the cone has more of the background than a rim or a scrap."""
+    return bool(np.count_nonzero(erode(cone & background, 2)) > _SCRAP * np.count_nonzero(speckle))
+
+
+def _lettering_by_view(volume: np.ndarray, cone: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The lettering seen along each axis, with the slices of the cone that it is on."""
+    for axis in range(3 if len(volume) > 1 else 1):
+        slices, inside = np.moveaxis(volume, axis, 0), np.moveaxis(cone, axis, 0)
+        yield find_lettering(_burned_in(slices), wary=True), inside
+        if middle := len(slices) // 2:  # not wary: in one slice, a row of ribs looks like sideways text
+            yield find_lettering(to_unit_range(slices[middle])), inside[middle]
+
+
+def _burned_in(slices: np.ndarray) -> np.ndarray:
+    """The darkest of a few slices: speckle fades, and what is drawn on all of them stays."""
+    step = -(-len(slices) // _SLICES)
+    return to_unit_range(slices[step // 2 :: step].min(0))
 
 
 def _differs_from_surround(volume: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ import numpy as np
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import in_chunks, inline, kernel
-from sonofuse.core.transforms import Affine, Transform
+from sonofuse.core.transforms import Affine, PointMap
 
 
 def resample(
     volume: np.ndarray,
     source: Grid,
     target: Grid,
-    transform: Transform | None = None,
+    transform: PointMap | None = None,
     *,
     nearest: bool = False,
     outside: float | None = 0.0,
@@ -35,8 +35,9 @@ def resample(
     volume = _plain(volume)
     out = np.empty(target.shape, volume.dtype if nearest else np.float32)
     fill = out.dtype.type(outside or 0)
-    function = _resample_nearest if nearest else _resample_linear
-    in_chunks(function, len(out), volume, indices, stride, outside is None, fill, out, chunks=8)
+    in_chunks(
+        _resample, len(out), volume, indices, stride, nearest or None, outside is None, fill, out, chunks=8
+    )
     return out
 
 
@@ -44,7 +45,7 @@ def resample_labels(
     labels: np.ndarray,
     source: Grid,
     target: Grid,
-    transform: Transform | None = None,
+    transform: PointMap | None = None,
     *,
     extend: bool = False,
 ) -> np.ndarray:
@@ -72,7 +73,8 @@ def shrink(volume: np.ndarray, grid: Grid, step: float) -> tuple[np.ndarray, Gri
     """Means of whole blocks of voxels, as near to `step` across as fits: a cheap guard against aliasing."""
     factors = np.clip(step / grid.step + 0.25, 1, np.maximum(np.array(grid.size) // 2, 1)).astype(int)
     coarse = Grid.from_affine(
-        np.array(grid.size) // factors, grid.affine @ Affine.of(np.diag(factors), (factors - 1) / 2).matrix
+        np.array(grid.size) // factors,
+        grid.affine @ Affine.from_linear(np.diag(factors), (factors - 1) / 2).matrix,
     )
     out = np.zeros(coarse.shape, np.float32)
     in_chunks(_block_means, len(out), _plain(volume), factors, out, chunks=8)
@@ -142,36 +144,18 @@ def _row_indices(lattice: np.ndarray, stride: np.ndarray, z: int, y: int, row: n
 
 
 @kernel
-def _resample_linear(
+def _resample(
     start: int,
     stop: int,
     volume: np.ndarray,
     lattice: np.ndarray,
     stride: np.ndarray,
+    nearest: bool | None,
     extend: bool,
     fill: float,
     out: np.ndarray,
 ) -> None:
-    row = np.empty((3, out.shape[2]))
-    for z in range(start, stop):
-        for y in range(out.shape[1]):
-            _row_indices(lattice, stride, z, y, row)
-            for x in range(out.shape[2]):
-                i, j, k = row[0, x], row[1, x], row[2, x]
-                out[z, y, x] = trilinear(volume, i, j, k) if extend or within(volume.shape, i, j, k) else fill
-
-
-@kernel
-def _resample_nearest(
-    start: int,
-    stop: int,
-    volume: np.ndarray,
-    lattice: np.ndarray,
-    stride: np.ndarray,
-    extend: bool,
-    fill: float,
-    out: np.ndarray,
-) -> None:
+    """Numba compiles a test for None away, so each kind of interpolation gets a loop of its own."""
     row = np.empty((3, out.shape[2]))
     nz, ny, nx = volume.shape
     for z in range(start, stop):
@@ -179,10 +163,15 @@ def _resample_nearest(
             _row_indices(lattice, stride, z, y, row)
             for x in range(out.shape[2]):
                 i, j, k = row[0, x], row[1, x], row[2, x]
-                value = volume[
-                    neighbours(k + 0.5, nz)[0], neighbours(j + 0.5, ny)[0], neighbours(i + 0.5, nx)[0]
-                ]
-                out[z, y, x] = value if extend or within(volume.shape, i, j, k) else fill
+                if nearest is None:
+                    out[z, y, x] = (
+                        trilinear(volume, i, j, k) if extend or within(volume.shape, i, j, k) else fill
+                    )
+                else:
+                    value = volume[
+                        neighbours(k + 0.5, nz)[0], neighbours(j + 0.5, ny)[0], neighbours(i + 0.5, nx)[0]
+                    ]
+                    out[z, y, x] = value if extend or within(volume.shape, i, j, k) else fill
 
 
 @kernel

@@ -57,7 +57,7 @@ class Block:
     def read(self, frame: int) -> np.ndarray:
         status = self._path.stat()
         if (status.st_size, status.st_mtime_ns) != self._version:
-            raise InputError(f"{self._path} has changed since it was opened. Read it again.")
+            raise InputError(self._path, "has changed since it was opened", "Read it again.")
         voxels = np.empty(self._shape, self._dtype)
         out, offset = voxels.reshape(-1).view(np.uint8).data, self._skip + frame * self._frame_bytes
         if self._deflated:

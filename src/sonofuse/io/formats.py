@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from sonofuse.core.colour import is_colour_picture
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
-from sonofuse.core.image import Image
-from sonofuse.io import dicom
+from sonofuse.io.dicom import files as dicom
 from sonofuse.io.metaimage import open_metaimage, write_metaimage
 from sonofuse.io.nifti import open_nibabel, open_nifti, write_nifti
 from sonofuse.io.nrrd import open_nrrd, write_nrrd
+from sonofuse.io.proxy import ImageProxy, check_grid
 from sonofuse.io.reading import FilePath, existing_file, has_suffix, parsing
-from sonofuse.io.stored import Stored, check_grid
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 """Formats that cannot say where an image lies."""
@@ -31,29 +31,34 @@ def name_of(source: object) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the image"
 
 
-def open_image(source: Any, series: int | str | None = None) -> Stored:
-    """The checked header of a file, a folder, an array, or a SimpleITK or nibabel image."""
+def open_image(source: Any, series: int | str | None = None) -> ImageProxy:
+    """The checked header of a file, a folder, an array, or another library's image."""
     name = name_of(source)
     with parsing(name, "an image"), np.errstate(all="ignore"):
         if isinstance(source, str | os.PathLike):
             path = Path(source).expanduser()
-            stored = dicom.open_folder(path, series) if path.is_dir() else _open_file(existing_file(path))
+            proxy = dicom.open_folder(path, series) if path.is_dir() else _open_file(existing_file(path))
         elif hasattr(source, "dataobj"):
-            stored = open_nibabel(source, name)
+            proxy = open_nibabel(source, name)
         elif hasattr(source, "GetPixelID"):
             from sonofuse.io.itk import open_sitk
 
-            stored = open_sitk(source, name)
+            proxy = open_sitk(source, name)
+        elif datasets := _datasets(source):
+            proxy = dicom.open_datasets(datasets, series)
         else:
-            plain = Image.from_array(np.array(source))
-            stored = Stored(plain.grid, lambda _: plain.volume)
-        check_grid(name, stored.grid, stored.frames)
-    return stored
+            proxy = _open_array(np.array(source))
+        check_grid(name, proxy.grid, proxy.frames)
+    return proxy
+
+
+def names_an_image(path: FilePath) -> bool:
+    return has_suffix(path, *PICTURES, *_ITK_VOLUMES, *(suffix for group in _WRITERS for suffix in group))
 
 
 def check_writable(path: FilePath) -> None:
-    if not has_suffix(path, *PICTURES, *_ITK_VOLUMES, *(suffix for group in _WRITERS for suffix in group)):
-        raise InputError(f"{path} is not a name for an image. End it with .nii.gz, .nrrd, .mha or .png.")
+    if not names_an_image(path):
+        raise InputError(path, "is not a name for an image", "End it with .nii.gz, .nrrd, .mha or .png.")
 
 
 def write_volumes(
@@ -68,7 +73,7 @@ def write_volumes(
     from sonofuse.io.itk import write_itk
 
     def cannot_hold(what: str) -> InputError:
-        return InputError(f"{path.name} cannot hold {what}. Write .nii.gz or .nrrd instead.")
+        return InputError(path.name, "cannot hold {}", "Write .nii.gz or .nrrd instead.", what)
 
     volume, is_picture = next(volumes), has_suffix(path, *PICTURES)
     if count > 1:
@@ -89,22 +94,38 @@ def write_volumes(
         raise cannot_hold("this image's geometry")
 
 
-def _open_file(path: Path) -> Stored:
-    stored = None
+def _datasets(source: Any) -> list[Any]:
+    """pydicom's datasets, if the source is one or a list of them."""
+    parts = list(source) if isinstance(source, list | tuple) else [source]
+    return parts if all(hasattr(part, "save_as") for part in parts) else []
+
+
+def _open_array(array: np.ndarray) -> ImageProxy:
+    if is_colour_picture(array.shape):
+        return ImageProxy(Grid(array.shape[1::-1]), lambda _: array[None])
+    if array.ndim not in (2, 3):
+        remedy = "An image has 2 or 3 axes. For a sequence, use Image.from_array(array, frames=True)."
+        raise InputError(None, "The array has shape {}", remedy, array.shape)
+    grid = Grid(array.shape[::-1])
+    return ImageProxy(grid, lambda _: array.reshape(grid.shape))
+
+
+def _open_file(path: Path) -> ImageProxy:
+    proxy = None
     if has_suffix(path, ".nii", ".nii.gz"):
-        stored = open_nifti(path)
+        proxy = open_nifti(path)
     elif has_suffix(path, ".nrrd", ".nhdr"):
-        stored = open_nrrd(path)
+        proxy = open_nrrd(path)
     elif has_suffix(path, ".mha", ".mhd"):
-        stored = open_metaimage(path)
+        proxy = open_metaimage(path)
     elif dicom.is_dicom(path):
-        stored = dicom.open_file(path)
+        proxy = dicom.open_file(path)
     elif has_suffix(path, ".png", ".jpg", ".jpeg", ".bmp"):
         from sonofuse.io.pictures import open_picture
 
-        stored = open_picture(path)
-    if stored is None:
+        proxy = open_picture(path)
+    if proxy is None:
         from sonofuse.io.itk import open_itk
 
-        stored = open_itk(path)
-    return stored
+        proxy = open_itk(path)
+    return proxy

@@ -5,24 +5,38 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from sonofuse.core.errors import InputError
+from sonofuse.core.colour import left_out, to_grey
+from sonofuse.core.errors import InputError, numerals
 from sonofuse.core.grid import Grid
-from sonofuse.core.image import Image
-from sonofuse.io.colour import to_grey
+from sonofuse.core.image import Image, sequence
+from sonofuse.core.provenance import provenance_of
 from sonofuse.io.formats import name_of, open_image, write_volumes
 from sonofuse.io.outputs import staged_file
+from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import FilePath, parsing
-from sonofuse.io.stored import Stored
 
-if TYPE_CHECKING:
-    import SimpleITK
-    from nibabel.spatialimages import SpatialImage
 
-ImageSource: TypeAlias = "FilePath | Image | np.ndarray | SimpleITK.Image | SpatialImage"
+class SitkImage(Protocol):
+    def GetPixelID(self) -> Any: ...
+
+
+class NibabelImage(Protocol):
+    @property
+    def file_map(self) -> Any: ...
+
+
+class DicomDataset(Protocol):
+    def group_dataset(self, group: int) -> Any: ...
+
+
+# Other libraries' images are known by their methods, so that naming their types imports nothing.
+ImageSource: TypeAlias = (
+    FilePath | Image | np.ndarray | SitkImage | NibabelImage | DicomDataset | Sequence[DicomDataset]
+)
 Choice: TypeAlias = int | str | None
 Spacing: TypeAlias = float | Sequence[float] | str | None
 
@@ -35,7 +49,7 @@ def read_image(
 ) -> Image:
     """Any kind of source as an `Image`. `sonofuse.read` explains the options."""
     if not isinstance(source, Image):
-        return load(open_image(source, series), name_of(source), phase, spacing)
+        return load(open_image(source, series), source, phase, spacing)
     image = source if phase is None else source.frame(_frame_index(source.name, phase, source.frames, ()))
     if image.volume.dtype.kind == "f" and not np.isfinite(image.volume).all():
         image = map_frames(image, _finite)
@@ -45,22 +59,23 @@ def read_image(
     return map_frames(image, lambda frame: replace(frame, grid=grid))
 
 
-def load(stored: Stored, name: str, phase: Choice = None, spacing: Spacing = None) -> Image:
-    grid = stored.grid if spacing is None else _with_spacing(stored.grid, spacing)
+def load(proxy: ImageProxy, source: object, phase: Choice = None, spacing: Spacing = None) -> Image:
+    name, provenance = name_of(source), provenance_of(source)
+    grid = proxy.grid if spacing is None else _with_spacing(proxy.grid, spacing)
 
     def frame(index: int) -> Image:
         with parsing(name, "an image"):
-            voxels, known, notes = _measurements(stored.read(index), name)
-        return Image(voxels, grid, known, stored.modality, name, stored.notes + notes)
+            voxels, known, notes = _measurements(proxy.read(index), name)
+        return Image(voxels, grid, known, proxy.modality, name, proxy.notes + notes, provenance=provenance)
 
     if phase is not None:
-        return frame(_frame_index(name, phase, stored.frames, stored.percentages))
-    return _sequence(frame, stored.frames)
+        return frame(_frame_index(name, phase, proxy.frames, proxy.percentages))
+    return sequence(frame, proxy.frames)
 
 
 def map_frames(image: Image, change: Callable[[Image], Image]) -> Image:
     """An image with each frame changed when it is asked for."""
-    return _sequence(lambda index: change(image.frame(index)), image.frames)
+    return sequence(lambda index: change(image.frame(index)).made_from(image), image.frames)
 
 
 def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
@@ -68,9 +83,9 @@ def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
     if isinstance(source, Image):
         image = source
     else:
-        stored = open_image(source)
-        read = stored.read_indices or stored.read
-        image = load(replace(stored, read=lambda index: _number_colours(read(index))), name_of(source))
+        proxy = open_image(source)
+        read = proxy.read_indices or proxy.read
+        image = load(replace(proxy, read=lambda index: _number_colours(read(index))), source)
     return map_frames(image, lambda frame: _labels_on(frame, grid or image.grid))
 
 
@@ -80,7 +95,7 @@ def label_numbers(labels: Sequence[int] | int | str) -> list[int]:
         re.split(r"[\s,;]+", str(labels).strip()) if isinstance(labels, str | int) else list(map(str, labels))
     )
     if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
-        raise InputError(f"The labels {labels} are not whole numbers. Write them like 1,2.")
+        raise InputError(None, "The labels {} are not whole numbers", "Write them like 1,2.", labels)
     return [int(word) for word in words]
 
 
@@ -88,7 +103,7 @@ def require_contrast(image: Image) -> None:
     """Refuse an image that shows nothing."""
     values = image.volume if image.field_of_view is None else image.volume[image.field_of_view]
     if not values.size or values.min() == values.max():
-        raise InputError(f"{image.name} is constant: every voxel has the same value. Check the export.")
+        raise InputError(image.name, "is constant: every voxel has the same value", "Check the export.")
 
 
 def write_image(image: ImageSource, path: FilePath) -> None:
@@ -97,13 +112,9 @@ def write_image(image: ImageSource, path: FilePath) -> None:
     dtype = _supported(image.volume.dtype)
     rest = (image.frame(index) for index in range(1, image.frames))
     frames = (frame for group in ([image], rest) for frame in group)
-    with staged_file(path) as staged:
+    with staged_file(path, image) as staged:
         volumes = (frame.volume.astype(dtype, casting="safe", copy=False) for frame in frames)
         write_volumes(staged, image.grid, volumes, image.frames)
-
-
-def _sequence(frame: Callable[[int], Image], frames: int) -> Image:
-    return frame(0) if frames == 1 else replace(frame(0), frames=frames, load_frame=frame)
 
 
 def _supported(dtype: np.dtype) -> np.dtype:
@@ -116,17 +127,17 @@ def _supported(dtype: np.dtype) -> np.dtype:
 def _measurements(voxels: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray | None, tuple[str, ...]]:
     """Finite grey levels, which of them were measured unless all were, and notes on the others."""
     if voxels.dtype.kind not in "biuf":
-        raise InputError(f"{name} holds {voxels.dtype} values. Give real numbers, such as their magnitude.")
+        raise InputError(name, "holds {} values", "Give real numbers, such as their magnitude.", voxels.dtype)
     unknown = getattr(voxels, "mask", None)
     voxels, notes = np.asarray(voxels, _supported(voxels.dtype)), ()
     if voxels.ndim == 4:
         voxels, unknown = to_grey(voxels)
         if unknown is not None:
-            return voxels, ~unknown, (f"{_share(unknown)} of the pixels are in colour, and are left out.",)
+            return voxels, ~unknown, (left_out(unknown, "pixels are in colour"),)
     elif voxels.dtype.kind == "f" and not (finite := np.isfinite(voxels)).all():
         if not finite.any():
-            raise InputError(f"{name} holds no numbers: every voxel is NaN or infinite. Check the export.")
-        note = f"{_share(~finite)} of the voxels are NaN or infinite, and are left out."
+            raise InputError(name, "holds no numbers: every voxel is NaN or infinite", "Check the export.")
+        note = left_out(~finite, "voxels are NaN or infinite")
         return np.where(finite, voxels, min(voxels[finite].min(), 0)), finite, (note,)
     return voxels, ~unknown if unknown is not None and unknown.any() else None, notes
 
@@ -139,18 +150,18 @@ def _finite(frame: Image) -> Image:
     return replace(frame, volume=voxels, field_of_view=known, notes=frame.notes + notes)
 
 
-def _share(mask: np.ndarray) -> str:
-    return f"{max(mask.mean(), 0.001):.1%}"
-
-
 def _frame_index(name: str, phase: int | str, frames: int, percentages: tuple[float, ...]) -> int:
     text, shares = str(phase).replace(" ", ""), [f"{share:g}%" for share in percentages]
     if text in shares:
         return shares.index(text)
     if text.isdecimal() and int(text) < frames:
         return int(text)
-    others = f", or one of {', '.join(shares)}" if shares else ""
-    raise InputError(f"{name} has no phase {phase}. Choose one from 0 to {frames - 1}{others}.")
+    remedy = (
+        f"Choose one from 0 to {frames - 1:d}"
+        + f", or one of {numerals(percentages, '%, ')}%" * bool(shares)
+        + "."
+    )
+    raise InputError(name, "has no phase {}", remedy, phase)
 
 
 def _with_spacing(grid: Grid, spacing: float | Sequence[float] | str) -> Grid:
@@ -161,10 +172,12 @@ def _with_spacing(grid: Grid, spacing: float | Sequence[float] | str) -> Grid:
     except (ValueError, TypeError):
         steps = np.empty(0)
     if len(steps) not in (1, grid.ndim, 3) or not np.all((steps > 1e-9) & (steps < 1e6)):
-        example = " ".join(["0.5", "0.5", "0.8"][: grid.ndim])
         raise InputError(
-            f"The spacing {spacing!r} does not fit a {grid.ndim}D image. "
-            f"Give one positive number in mm, or {grid.ndim} with x first, such as --spacing {example}."
+            None,
+            f"The spacing {{}} does not fit a {grid.ndim:d}D image",
+            f"Give one positive number in mm, or {grid.ndim:d} with x first, "
+            f"such as --spacing {numerals((0.5, 0.5, 0.8)[: grid.ndim], ' ')}.",
+            repr(spacing),
         )
     return replace(grid, spacing=tuple(steps.repeat(grid.ndim if len(steps) == 1 else 1)))
 
@@ -185,14 +198,16 @@ def _labels_on(image: Image, grid: Grid) -> Image:
         whole = np.rint(labels)
         if np.abs(whole - labels).max() > _LABEL_ROUNDING or np.abs(whole).max() >= 2**31:
             raise InputError(
-                f"{image.name} holds fractions, but labels are whole numbers. Threshold it first."
+                image.name, "holds fractions, but labels are whole numbers", "Threshold it first."
             )
         labels = whole.astype(np.uint8 if 0 <= whole.min() <= whole.max() < 256 else np.int32)
     if image.grid.spacing is None or grid.spacing is None:
         if image.grid.size != grid.size:
             raise InputError(
-                f"{image.name} is on {image.grid} but its image is on {grid}, and without a spacing they "
-                "cannot be aligned. Save both at the same size."
+                image.name,
+                "is not the size of its image, and without a spacing they cannot be aligned",
+                "Save both at the same size.",
+                f"{image.grid} and {grid}",
             )
     elif not grid.matches(image.grid):
         from sonofuse.filters.resample import resample
@@ -200,8 +215,9 @@ def _labels_on(image: Image, grid: Grid) -> Image:
         moved = resample(labels, image.grid, grid, nearest=True)
         if labels.any() and not moved.any():
             raise InputError(
-                f"{image.name} has no label inside its image: the two lie in different places. "
-                "Check that they belong together, and save the labels with the image's geometry."
+                image.name,
+                "has no label inside its image: the two lie in different places",
+                "Check that they belong together, and save the labels with the image's geometry.",
             )
         labels = moved
-    return Image(labels, grid, name=image.name, notes=image.notes)
+    return Image(labels, grid, name=image.name, notes=image.notes, provenance=image.provenance)

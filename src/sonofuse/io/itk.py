@@ -15,9 +15,10 @@ import SimpleITK as sitk
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
 from sonofuse.io.blocks import inflate
+from sonofuse.io.proxy import ImageProxy, check_grid, holds_colour
 from sonofuse.io.reading import cut_short, existing_file, has_suffix
-from sonofuse.io.stored import Stored, check_grid, holds_colour, is_flat
 
 _HEADER_BYTES = {".gipl": 256, ".mrc": 1024, ".rec": 1024, ".img": 0, ".sdt": 0}
 _DATA_SUFFIXES = {".hdr": ".img", ".spr": ".sdt"}
@@ -37,14 +38,14 @@ def quiet() -> Iterator[None]:
         locale.setlocale(locale.LC_ALL, language)
 
 
-def open_itk(path: Path) -> Stored:
+def open_itk(path: Path) -> ImageProxy:
     check_container(path)
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     with quiet():
         if not (kind := reader.GetImageIOFromFileName(str(path))):
             raise InputError(
-                f"{path} is not in a known image format. Use DICOM, NIfTI, NRRD, MetaImage, PNG or TIFF."
+                path, "is not in a known image format", "Use DICOM, NIfTI, NRRD, MetaImage, PNG or TIFF."
             )
         reader.ReadImageInformation()
         check_grid(path, _grid(reader), prod(reader.GetSize()[3:]))
@@ -58,22 +59,17 @@ def open_itk(path: Path) -> Stored:
     return replace(stored, notes=("The spacing comes from the picture's resolution tag. Check it.",))
 
 
-def open_sitk(image: Any, name: object) -> Stored:
+def open_sitk(image: Any, name: object) -> ImageProxy:
     grid = check_grid(name, _grid(image))
     voxels = sitk.GetArrayFromImage(image).reshape(-1, *grid.shape, image.GetNumberOfComponentsPerPixel())
     if not holds_colour(name, voxels.dtype, voxels.shape[-1]):
         voxels = np.moveaxis(voxels, -1, 0).reshape(-1, *grid.shape)
-    return Stored(grid, lambda frame: voxels[frame], len(voxels))
+    return ImageProxy(grid, lambda frame: voxels[frame], len(voxels))
 
 
 def write_itk(path: Path, grid: Grid, volume: np.ndarray) -> None:
-    rank = 2 if is_flat(grid) else 3
-    image = sitk.GetImageFromArray(volume[0] if rank == 2 else volume, isVector=False)
-    image.SetSpacing(grid.step[:rank].tolist())
-    image.SetOrigin(grid.origin[:rank].tolist())
-    image.SetDirection(grid.direction[:rank, :rank].ravel().tolist())
     with quiet():
-        sitk.WriteImage(image, str(path))
+        sitk.WriteImage(Image(volume, grid).to_sitk(), str(path))
 
 
 def check_container(path: Path) -> None:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.grid import RAS_SIGNS
+from sonofuse.core.provenance import provenance_of
 from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, cut_short, existing_file, has_suffix, parsing
 
@@ -49,10 +51,10 @@ def read_mesh(source: FilePath) -> Mesh:
             raise ValueError("it has no points in 3D, or some are not numbers")
         if any(not 0 <= block.data.min() <= block.data.max() < len(points) for block in mesh.cells):
             raise ValueError("a cell refers to a point that is not there")
-    return moved(mesh, points * [-1, -1, 1] if b"SPACE=RAS" in head else points)
+    return moved(mesh, points * RAS_SIGNS if b"SPACE=RAS" in head else points, path)
 
 
-def moved(mesh: Mesh, points: np.ndarray) -> Mesh:
+def moved(mesh: Mesh, points: np.ndarray, *inputs: object) -> Mesh:
     """The mesh on other points. Its normals no longer hold, and viewers compute them anew."""
     import meshio
 
@@ -60,7 +62,9 @@ def moved(mesh: Mesh, points: np.ndarray) -> Mesh:
         {name: values for name, values in arrays.items() if name.lower() not in _NORMALS}
         for arrays in (mesh.point_data, mesh.cell_data)
     )
-    return meshio.Mesh(points, mesh.cells, point_data, cell_data)
+    placed = meshio.Mesh(points, mesh.cells, point_data, cell_data)
+    placed.provenance = provenance_of(mesh, *inputs)
+    return placed
 
 
 def write_mesh(mesh: Mesh, path: FilePath) -> None:
@@ -69,13 +73,13 @@ def write_mesh(mesh: Mesh, path: FilePath) -> None:
     from sonofuse.io.polydata import is_surface, write_polydata
 
     if not has_suffix(path, *_SUFFIXES):
-        raise InputError(f"{path} is not a name for a mesh. End it with .stl, .ply or .vtk.")
+        raise InputError(path, "is not a name for a mesh", "End it with .stl, .ply or .vtk.")
     faces = [block.data for block in mesh.cells if block.type in ("triangle", "quad", "polygon")]
     if has_suffix(path, ".stl", ".ply") and (
         len(faces) < len(mesh.cells) or (has_suffix(path, ".stl") and not faces)
     ):
-        raise InputError(f"{path} can hold only a surface, which this mesh is not. Write .vtk instead.")
-    with staged_file(path) as staged:
+        raise InputError(path, "can hold only a surface, which this mesh is not", "Write .vtk instead.")
+    with staged_file(path, mesh) as staged:
         if has_suffix(path, ".stl"):
             fans = [face[:, [0, i, i + 1]] for face in faces for i in range(1, face.shape[1] - 1)]
             with np.errstate(all="ignore"):  # a flat triangle has no normal

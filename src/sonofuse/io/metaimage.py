@@ -12,9 +12,10 @@ import numpy as np
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
+from sonofuse.core.modality import ALIASES
 from sonofuse.io.blocks import Block, deinterleave, write_block
+from sonofuse.io.proxy import ImageProxy, holds_colour
 from sonofuse.io.reading import MAX_HEADER_BYTES, check_size, existing_file
-from sonofuse.io.stored import Stored, holds_colour, is_flat
 
 _TYPES = {
     "MET_CHAR": "i1",
@@ -30,10 +31,9 @@ _TYPES = {
     "MET_FLOAT": "f4",
     "MET_DOUBLE": "f8",
 }
-_MODALITIES = {"MET_MOD_US": "us", "MET_MOD_CT": "ct", "MET_MOD_MR": "mr"}
 
 
-def open_metaimage(path: Path) -> Stored | None:
+def open_metaimage(path: Path) -> ImageProxy | None:
     """None for the rare layouts that are left to ITK: text, or data spread over several files."""
     fields, start = _header(path)
 
@@ -55,7 +55,7 @@ def open_metaimage(path: Path) -> Stored | None:
     interleaved = components != 1 and not holds_colour(path, dtype, components)
     counts = sizes[spatial:] + [components] * interleaved
     if len(counts) > 1 or len(sizes) != rank:
-        raise InputError(f"{path} has axes of sizes {sizes}. Save it with space and at most one more axis.")
+        raise InputError(path, "has axes of sizes {}", "Save it with space and at most one more axis.", sizes)
     frames = counts[0] if counts else 1
     check_size(path, sizes[:spatial], frames)
 
@@ -79,14 +79,16 @@ def open_metaimage(path: Path) -> Stored | None:
         read = deinterleave(blocks, grid.shape, dtype, frames)
     else:
         read = blocks(grid.shape + (components,) * (components > 1), dtype, frames).read
-    return Stored(grid, read, frames, _MODALITIES.get(fields.get("Modality", "")))
+    return ImageProxy(
+        grid, read, frames, ALIASES.get(fields.get("Modality", "").removeprefix("MET_MOD_").lower())
+    )
 
 
 def write_metaimage(
     path: Path, grid: Grid, volumes: Iterator[np.ndarray], count: int, vector: bool = False
 ) -> None:
     first = np.stack(list(volumes), -1) if vector else next(volumes)
-    rank = 4 if count > 1 and not vector else 2 if is_flat(grid) and not vector else 3
+    rank = 4 if count > 1 and not vector else 2 if grid.is_flat and not vector else 3
     data = path.with_suffix(".zraw")
     with data.open("wb") as file:  # first, because the header states its length
         write_block(file, chain([first], volumes), "zlib")

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import RAS_TO_LPS, Grid
 from sonofuse.core.transforms import cross_matrix
 from sonofuse.io.blocks import GZIP_MAGIC, Block, inflate, write_block
+from sonofuse.io.proxy import ImageProxy, holds_colour, nearest_orthogonal, shear
 from sonofuse.io.reading import check_size, cut_short, has_suffix
-from sonofuse.io.stored import RAS_TO_LPS, Stored, holds_colour, is_flat, nearest_orthogonal, shear
 
 _TYPES = {
     2: "u1",
@@ -55,7 +55,7 @@ _FIELDS: dict[str, Any] = {
 }
 
 
-def open_nifti(path: Path) -> Stored:
+def open_nifti(path: Path) -> ImageProxy:
     with path.open("rb") as file:
         head = file.read(540)
     deflated = head.startswith(GZIP_MAGIC)
@@ -63,7 +63,7 @@ def open_nifti(path: Path) -> Stored:
     size, frames, components = _extent(header, path)
     code = int(header["datatype"])
     if code not in _TYPES | _COLOURS:
-        raise InputError(f"{path} holds complex or unknown numbers (type {code}). Save it as real numbers.")
+        raise InputError(path, "holds complex or unknown numbers (type {})", "Save it as real numbers.", code)
     dtype = np.dtype(header.dtype["dim"].base.byteorder + _TYPES.get(code, "u1"))
     shape = size[::-1] + ((_COLOURS[code],) if code in _COLOURS else ())
     skip = max(int(header["vox_offset"]), int(header["sizeof_hdr"]) + 4)
@@ -78,7 +78,7 @@ def open_nifti(path: Path) -> Stored:
     return _stored(path, _grid(header, size), read, dtype, frames, components)
 
 
-def open_nibabel(image: Any, name: str) -> Stored:
+def open_nibabel(image: Any, name: str) -> ImageProxy:
     """An image in memory, on the grid that it would have if saved as NIfTI and read back."""
     import nibabel
 
@@ -102,9 +102,9 @@ def write_nifti(
     """`count` volumes of one type: the frames of a sequence, or the components of a vector field."""
     first = next(volumes)
     if max(*grid.size, count) > np.iinfo(np.int16).max:
-        raise InputError(f"{path.name} cannot hold an axis longer than 32,767 voxels. Write .nrrd instead.")
+        raise InputError(path.name, "cannot hold an axis longer than 32,767 voxels", "Write .nrrd instead.")
     header = np.zeros((), _layout(1, "="))
-    rank = 5 if vector else 4 if count > 1 else 2 if is_flat(grid) else 3
+    rank = 5 if vector else 4 if count > 1 else 2 if grid.is_flat else 3
     header["sizeof_hdr"], header["magic"], header["vox_offset"], header["scl_slope"] = 348, b"n+1", 352, 1
     header["dim"] = [rank, *grid.size, *((1, count) if vector else (count, 1)), 1, 1]
     header["intent_code"] = _VECTOR_INTENT if vector else 0
@@ -125,13 +125,13 @@ def write_nifti(
 
 def _stored(
     name: object, grid: Grid, read: Callable[[int], np.ndarray], dtype: np.dtype, frames: int, components: int
-) -> Stored:
+) -> ImageProxy:
     """Components follow one another as whole volumes, each with all its frames."""
     if holds_colour(name, dtype, components):
-        return Stored(grid, lambda t: np.stack([read(t + c * frames) for c in range(3)], -1), frames)
+        return ImageProxy(grid, lambda t: np.stack([read(t + c * frames) for c in range(3)], -1), frames)
     if min(frames, components) > 1:
-        raise InputError(f"{name} has both frames and components. Save one component on its own.")
-    return Stored(grid, read, frames * components)
+        raise InputError(name, "has both frames and components", "Save one component on its own.")
+    return ImageProxy(grid, read, frames * components)
 
 
 def _layout(version: int, order: str) -> np.dtype:

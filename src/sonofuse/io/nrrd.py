@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import RAS_SIGNS, Grid
 from sonofuse.io.blocks import Block, deinterleave, write_block
+from sonofuse.io.proxy import ImageProxy, holds_colour
 from sonofuse.io.reading import MAX_HEADER_BYTES, check_size, cut_short, existing_file
-from sonofuse.io.stored import Stored, holds_colour, is_flat
 
 _TYPES = {
     "i1": "int8, int8_t, signed char",
@@ -28,12 +29,17 @@ _TYPES = {
     "f8": "double",
 }
 _CODES = {name: code for code, names in _TYPES.items() for name in names.split(", ")}
-_SIGNS = {"ras": (-1, -1, 1), "right": (-1, -1, 1), "las": (1, -1, 1), "left-anterior": (1, -1, 1)}
+_SIGNS: dict[str, Any] = {
+    "ras": RAS_SIGNS,
+    "right": RAS_SIGNS,
+    "las": (1, -1, 1),
+    "left-anterior": (1, -1, 1),
+}
 _MILLIMETRES = {"m": 1000.0, "cm": 10.0, "um": 0.001, "microns": 0.001}
 _SPATIAL = ("domain", "space", "???", "none")
 
 
-def open_nrrd(path: Path) -> Stored | None:
+def open_nrrd(path: Path) -> ImageProxy | None:
     """None for the rare layouts that are left to ITK: text, bzip2, or data spread over several files."""
     fields, start = _header(path)
     data_file = fields.get("datafile", "")
@@ -54,7 +60,7 @@ def open_nrrd(path: Path) -> Stored | None:
     colour = len(before) == 1 and not is_segmentation and _is_colour(path, kinds[0], dtype, before[0])
     counts = after if colour else before + after
     if len(before) + len(size) + len(after) != len(sizes) or len(counts) > 1 or (colour and before[0] > 4):
-        raise InputError(f"{path} has axes of sizes {sizes}. Save it with space and at most one more axis.")
+        raise InputError(path, "has axes of sizes {}", "Save it with space and at most one more axis.", sizes)
     frames = counts[0] if counts else 1
     check_size(path, size, frames)
     grid = _grid(fields, size, [directions[axis] for axis in spatial], spatial)
@@ -66,7 +72,7 @@ def open_nrrd(path: Path) -> Stored | None:
         read = deinterleave(blocks, grid.shape, dtype, frames)
     else:
         read = blocks((*grid.shape, *before), dtype, frames).read
-    return _segmentation(fields, grid, read, frames) if is_segmentation else Stored(grid, read, frames)
+    return _segmentation(fields, grid, read, frames) if is_segmentation else ImageProxy(grid, read, frames)
 
 
 def write_nrrd(
@@ -74,7 +80,7 @@ def write_nrrd(
 ) -> None:
     """The frames of a sequence go on a last axis, and the components of a vector field on a first."""
     first = np.stack(list(volumes), -1) if vector else next(volumes)
-    rank = 2 if is_flat(grid) and count == 1 else 3
+    rank = 2 if grid.is_flat and count == 1 else 3
     axes = [
         (size, "domain", _vector(step[:rank]))
         for size, step in zip(grid.size[:rank], grid.affine.T, strict=False)
@@ -140,7 +146,7 @@ def _grid(fields: dict[str, str], size: tuple[int, ...], directions: list[str], 
 
 def _segmentation(
     fields: dict[str, str], grid: Grid, layer: Callable[[int], np.ndarray], layers: int
-) -> Stored:
+) -> ImageProxy:
     """One label for each segment: its own value if that is free. Later segments cover earlier ones."""
     segments: list[tuple[int, int]] = []
     while f"{(key := f'Segment{len(segments)}')}_ID" in fields:
@@ -149,7 +155,7 @@ def _segmentation(
     if not all(0 <= index < layers and 0 <= value < 2**16 for index, value in segments):
         raise ValueError("a segment has no layer")
     if layers == 1:
-        return Stored(grid, layer)
+        return ImageProxy(grid, layer)
 
     def read(_: int) -> np.ndarray:
         spare = max(value for _, value in segments)
@@ -161,7 +167,7 @@ def _segmentation(
         return labels
 
     note = "The segmentation has several layers. Where segments overlap, the later one is kept."
-    return Stored(grid, read, notes=(note,))
+    return ImageProxy(grid, read, notes=(note,))
 
 
 def _vector(values: np.ndarray) -> str:

@@ -1,73 +1,164 @@
-"""Outputs that appear whole or not at all, and never replace an input."""
+"""What an output may replace. Every file that sonofuse writes passes through here.
 
-import json
+In a result folder, that is only what sonofuse wrote there, unchanged since, for the same kind of result.
+An output named as a file may replace that file. Nothing replaces an input or a header's data file.
+"""
+
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sonofuse.core.errors import InputError
-from sonofuse.io.reading import FilePath
+from sonofuse.core.provenance import provenance_of
+from sonofuse.io.ledger import LEDGER, read_ledger, write_ledger
+from sonofuse.io.reading import FilePath, has_suffix
+from sonofuse.io.sources import HEADERS, files_of
+from sonofuse.io.staging import is_staged, nearest_existing, scratch_folders, swap
 
-_LIST = ".sonofuse"  # the files of the result in a folder, so that the next one replaces those and no others
+_COMPANIONS = {".mhd": ".zraw", ".nhdr": ".raw.gz", ".hdr": ".img", ".img": ".hdr", ".img.gz": ".hdr.gz"}
+"""The second file that these formats write."""
 
 
-def check_output(out: FilePath, inputs: Iterable[object] = (), *, folder: bool | None = None) -> Path:
-    """Refuse, before any long work, an output that cannot be written or would replace an input.
+class Layout(NamedTuple):
+    """What a result folder will hold."""
 
-    Inputs that are not paths are ignored. `folder` says whether the output is to be a folder or a file.
-    """
-    path = Path(out).expanduser()
+    kind: str
+    patterns: tuple[str, ...]
+    """Its files' paths within the folder, with wildcards where their number is not known beforehand."""
+
+
+def check_file(out: FilePath, *inputs: object) -> Path:
+    """Refuse, before any long work, a file that cannot be written or must not be replaced."""
+    path = _writable(out, folder=False)
+    names = [path.name[: -len(own)] + other for own, other in _COMPANIONS.items() if has_suffix(path, own)]
     with _writing(path):
-        if folder is not None and path.exists() and path.is_dir() != folder:
-            found, wanted = ("file", "folder") if folder else ("folder", "file")
-            raise InputError(f"{path} is a {found}, but the output is a {wanted}. Choose another name.")
-        home = _nearest(path if path.is_dir() else path.parent)
-        if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
-            raise InputError(f"{path} cannot be written: {home} is not a writable folder. Choose another.")
-        earlier = [path / name for name in _listed(path)]
-        _spare_inputs([path, *earlier] if earlier or not path.is_dir() else [], inputs)
+        _check_files(path, [path.name, *names], inputs)
+    return path
+
+
+def check_folder(out: FilePath, layout: Layout, *inputs: object) -> Path:
+    """Refuse, before any long work, a folder that cannot be written or holds what must not be replaced."""
+    path = _writable(out, folder=True)
+    with _writing(path):
+        found = (
+            file.relative_to(path).as_posix() for pattern in layout.patterns for file in path.glob(pattern)
+        )
+        _replaceable(path, layout.kind, found, inputs)
     return path
 
 
 @contextmanager
-def staged_file(out: FilePath, inputs: Iterable[object] = ()) -> Iterator[Path]:
+def staged_file(out: FilePath, *inputs: object) -> Iterator[Path]:
     """A path to write to, with the same name as `out`. It moves there, with any data file, on success."""
-    inputs = list(inputs)
-    path = check_output(out, inputs, folder=False)
-    with _writing(path), _scratch(path.parent) as (new, old):
+    if is_staged(Path(out)):  # as a part of a larger output
+        Path(out).parent.mkdir(exist_ok=True)
+        yield Path(out)
+        return
+    path = check_file(out, *inputs)
+    with _writing(path), scratch_folders(path.parent) as (new, old):
         yield new / path.name
-        names = _files(new)
-        _spare_inputs([path.parent / name for name in names], inputs)
+        names = sorted(file.name for file in new.iterdir())
         if names == [path.name]:
             path.parent.mkdir(parents=True, exist_ok=True)
             (new / path.name).replace(path)
         else:
-            _swap(path.parent, names, names, new, old)
+            _check_files(path, names, inputs)
+            swap(path.parent, names, names, new, old)
 
 
 @contextmanager
-def staged_folder(out: FilePath, inputs: Iterable[object] = ()) -> Iterator[Path]:
-    """An empty folder to write to. On success its files replace those of any earlier result in `out`."""
-    inputs = list(inputs)
-    path = check_output(out, inputs, folder=True)
-    with _writing(path), _scratch(path) as (new, old):
+def staged_folder(out: FilePath, layout: Layout, *inputs: object) -> Iterator[Path]:
+    """An empty folder to write to. On success its files replace those of the earlier result in `out`."""
+    path = check_folder(out, layout, *inputs)
+    with _writing(path), scratch_folders(path) as (new, old):
         yield new
-        names, earlier = [name for name in _files(new) if name != _LIST], _listed(path)
-        _spare_inputs([path / name for name in names], inputs)
-        for name in sorted(set(names) - set(earlier)):
-            if os.path.lexists(path / name):
-                raise InputError(
-                    f"{path / name} is not from an earlier result, and would be replaced. "
-                    "Move it, or choose another output folder."
-                )
-        (new / _LIST).write_text(json.dumps(names))
+        names = write_ledger(new, layout.kind)
         if path.exists():
-            _swap(path, [*earlier, _LIST], [_LIST, *names], new, old)
+            swap(path, [*_replaceable(path, layout.kind, names, inputs), LEDGER], [LEDGER, *names], new, old)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             new.rename(path)
+
+
+def discard_result(folder: Path, kind: str, *inputs: object) -> None:
+    """Delete the result in a folder, under the rule for replacing it, and the folder if that empties it."""
+    with _writing(folder):
+        earlier = _replaceable(folder, kind, (), inputs)
+        with scratch_folders(folder) as (new, old):
+            swap(folder, [*earlier, LEDGER], [], new, old)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _replaceable(folder: Path, kind: str, arriving: Iterable[str], inputs: tuple[object, ...]) -> list[str]:
+    """The files of the earlier result, all of which must be free to go."""
+    ledger = read_ledger(folder)
+    strangers = [name for name in arriving if name not in ledger.files and os.path.lexists(folder / name)]
+    _spare_inputs([folder / name for name in (*ledger.files, *strangers)], inputs)
+    if ledger.files and ledger.kind != kind:
+        raise InputError(
+            folder, "holds a {} result", "Choose another output folder, or delete this one.", ledger.kind
+        )
+    for name, unchanged in ledger.files.items():
+        if not unchanged:
+            raise InputError(
+                folder / name,
+                "has been changed since sonofuse wrote it, and would be lost",
+                "Move or delete it, or choose another output folder.",
+            )
+    if strangers:
+        raise InputError(
+            folder / strangers[0],
+            "is not from an earlier result, and would be replaced",
+            "Move it, or choose another output folder.",
+        )
+    return list(ledger.files)
+
+
+def _check_files(named: Path, arriving: list[str], inputs: tuple[object, ...]) -> None:
+    """The user named one file. What comes with it may replace only that file's own data."""
+    targets = [named.with_name(name) for name in arriving if os.path.lexists(named.with_name(name))]
+    _spare_inputs(targets, inputs)
+    for target in targets:
+        if target != named and not (named.exists() and target in files_of(named)):
+            raise InputError(target, "would be replaced by the output's second file", "Choose another name.")
+
+
+def _spare_inputs(targets: list[Path], inputs: tuple[object, ...]) -> None:
+    present = {_identity(target): target for target in targets if target.is_file()}
+    if not present:
+        return
+    provenance = provenance_of(*inputs)
+    for held in (file for path in provenance.paths if os.path.exists(path) for file in files_of(path)):  # noqa: PTH110
+        if target := present.get(_identity(held)):
+            raise InputError(target, "is an input, and the output would replace it", "Choose another output.")
+    for header in (file for folder in {target.parent for target in targets} for file in folder.iterdir()):
+        if has_suffix(header, *HEADERS) and header.is_file() and _identity(header) not in present:
+            for target in filter(None, (present.get(_identity(data)) for data in files_of(header))):
+                raise InputError(target, "is the data file of {}", "Choose another output.", header.name)
+    for original in provenance.originals:
+        for target in filter(original.is_in, present.values()):
+            raise InputError(
+                target,
+                f"is the {original.role} that was registered, and would be replaced",
+                "Choose another output.",
+            )
+
+
+def _writable(out: FilePath, *, folder: bool) -> Path:
+    path = Path(out).expanduser()
+    with _writing(path):
+        if path.exists() and path.is_dir() != folder:
+            cause = (
+                "is a file, but the output is a folder" if folder else "is a folder, but the output is a file"
+            )
+            raise InputError(path, cause, "Choose another name.")
+        home = nearest_existing(path if path.is_dir() else path.parent)
+        if not home.is_dir() or not os.access(home, os.W_OK | os.X_OK):
+            raise InputError(path, "cannot be written: {} is not a writable folder", "Choose another.", home)
+    return path
 
 
 @contextmanager
@@ -75,80 +166,11 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror or error}. Free some space, or choose another place."
-        ) from error
-
-
-@contextmanager
-def _scratch(near: Path) -> Iterator[tuple[Path, Path]]:
-    """Folders for new and for replaced files, on the output's own disk so that moving them is atomic."""
-    scratch = _nearest(near) / f".sonofuse-partial-{os.urandom(6).hex()}"
-    try:
-        (scratch / "new").mkdir(parents=True)
-        yield scratch / "new", scratch / "old"
-    except InputError as error:  # name files by where the user expects them
-        error.args = (str(error).replace(str(scratch / "new"), str(near)),)
-        raise
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _swap(folder: Path, leaving: list[str], arriving: list[str], new: Path, old: Path) -> None:
-    """Move files out of a folder and others in, and undo it all if one move fails or is interrupted.
-
-    A result's record leaves first and arrives last, so that even a killed process leaves no mixed result.
-    """
-    leaving = sorted(leaving, key=lambda name: (Path(name).name != "result.json", name == _LIST))
-    arriving = sorted(arriving, key=lambda name: Path(name).name == "result.json")
-    moves = [(folder / name, old / name) for name in leaving if (folder / name).is_file()]
-    moves += [(new / name, folder / name) for name in arriving]
-    begun = []
-    try:
-        for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            begun.append((source, target))
-            source.replace(target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not source.exists():
-                target.replace(source)
-        raise
-    for parent in sorted({parent for name in leaving for parent in Path(name).parents[:-1]}, reverse=True):
-        with suppress(OSError):  # a folder that still holds files stays
-            (folder / parent).rmdir()
-
-
-def _spare_inputs(targets: list[Path], inputs: Iterable[object]) -> None:
-    present = {_identity(target): target for target in targets if target.exists()}
-    for source in inputs:
-        if present and isinstance(source, str | os.PathLike) and (path := Path(source).expanduser()).exists():
-            for held in [path, *(filter(Path.is_file, path.iterdir()) if path.is_dir() else ())]:
-                if _identity(held) in present:
-                    raise InputError(
-                        f"{present[_identity(held)]} is an input, and the output would replace it. "
-                        "Choose another output."
-                    )
+        remedy = "Free some space, or choose another place."
+        raise InputError(path, "cannot be written", remedy, error.strerror or error) from error
 
 
 def _identity(path: Path) -> tuple[int, int]:
     """The same for every spelling of a path and every link to it."""
     status = path.stat()
     return status.st_dev, status.st_ino
-
-
-def _listed(folder: Path) -> list[str]:
-    """The files of the earlier result in a folder. A list that was tampered with cannot reach outside it."""
-    try:
-        names = json.loads((folder / _LIST).read_text())
-        return [name for name in names if folder.resolve() in (folder / name).resolve().parents]
-    except (OSError, ValueError, TypeError):
-        return []
-
-
-def _files(folder: Path) -> list[str]:
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-
-
-def _nearest(path: Path) -> Path:
-    return next(parent for parent in (path.absolute(), *path.absolute().parents) if parent.exists())

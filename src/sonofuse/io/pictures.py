@@ -7,13 +7,13 @@ import numpy as np
 import PIL.Image
 
 from sonofuse.core.grid import Grid
+from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import check_size, cut_short
-from sonofuse.io.stored import Stored
 
 _GREY_MODES = ("1", "L", "I", "I;16", "I;16B", "F")
 
 
-def open_picture(path: Path) -> Stored:
+def open_picture(path: Path) -> ImageProxy:
     with PIL.Image.open(path) as picture:
         check_size(path, picture.size)
         try:
@@ -25,7 +25,7 @@ def open_picture(path: Path) -> Stored:
         pixels = np.asarray(picture if picture.mode in _GREY_MODES else picture.convert("RGBA"))[None]
         indices = np.asarray(picture)[None] if picture.mode == "P" else pixels
         grid = Grid(picture.size, _scale(path) if picture.format == "PNG" else None)
-    return Stored(grid, lambda _: pixels, read_indices=lambda _: indices)
+    return ImageProxy(grid, lambda _: pixels, read_indices=lambda _: indices)
 
 
 def _scale(path: Path) -> tuple[float, ...] | None:

@@ -2,18 +2,26 @@
 
 import csv
 import json
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.grid import RAS_SIGNS
 from sonofuse.core.points import PointSet
+from sonofuse.core.provenance import provenance_of
 from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, has_suffix, parsing, read_text
 from sonofuse.io.tables import Row, read_table, write_table
 
-_SIGNS = {"LPS": np.array([1.0, 1.0, 1.0]), "RAS": np.array([-1.0, -1.0, 1.0])}
+Points: TypeAlias = FilePath | PointSet | np.ndarray
+PointPairs: TypeAlias = FilePath | np.ndarray | Sequence[PointSet | np.ndarray | Sequence[Sequence[float]]]
+
+_SIGNS = {"LPS": np.ones(3), "RAS": RAS_SIGNS}
 _AXES = {"xyz": "LPS", "lps": "LPS", "ras": "RAS"}
 _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
@@ -24,39 +32,53 @@ def holds_points(path: FilePath) -> bool:
     return has_suffix(path, ".json", ".fcsv", ".tag", ".csv", ".tsv", ".txt")
 
 
-def read_points(path: FilePath, side: str | None = None) -> PointSet:
+def read_points(path: Points, side: str | None = None) -> PointSet:
     """Points in LPS. From a file of pairs, those on one `side`: `echo` or `scan`."""
+    if not isinstance(path, str | os.PathLike):
+        return _in_memory(path)
     sets = _read(path)
     if len(sets) == 1:
         return sets[0]
     if side is None:
-        raise InputError(f"{path} holds pairs of points, where one set is needed. Save one set on its own.")
+        raise InputError(path, "holds pairs of points, where one set is needed", "Save one set on its own.")
     return sets[("echo", "scan").index(side)]
 
 
-def read_point_pairs(path: FilePath) -> tuple[PointSet, PointSet]:
-    """The same points in the echo and in the scan. In a tag file the scan comes first."""
+def read_point_pairs(path: PointPairs) -> tuple[PointSet, PointSet]:
+    """The same points in the echo and in the scan. In a tag file the scan comes first.
+
+    In memory they are two sets, the echo's first, or an array of six columns as in a table.
+    """
+    if not isinstance(path, str | os.PathLike):
+        halves = np.hsplit(path, 2) if isinstance(path, np.ndarray) and path.shape[1:] == (6,) else path
+        sides = [_in_memory(half) for half in halves] if np.iterable(halves) and len(halves) == 2 else []
+        if not sides or len(sides[0]) != len(sides[1]):
+            remedy = "Give two arrays of shape (n, 3), the echo's first, or one of shape (n, 6)."
+            raise InputError(None, "The points are not pairs", remedy)
+        return sides[0], sides[1]
     sets = _read(path)
     if len(sets) != 2:
         raise InputError(
-            f"{path} holds single points, not pairs. Give a table with columns echo_x, echo_y, echo_z, "
-            "scan_x, scan_y and scan_z, or a .tag file of two volumes."
+            path,
+            "holds single points, not pairs",
+            "Give a table with columns echo_x, echo_y, echo_z, "
+            "scan_x, scan_y and scan_z, or a .tag file of two volumes.",
         )
     return sets[0], sets[1]
 
 
 def write_points(points: PointSet, path: FilePath) -> None:
     if not has_suffix(path, ".json", ".fcsv", ".tag", ".csv"):
-        raise InputError(f"{path} is not a name for points. End it with .mrk.json, .fcsv, .tag or .csv.")
+        raise InputError(path, "is not a name for points", "End it with .mrk.json, .fcsv, .tag or .csv.")
     named = list(zip(points.names or [""] * len(points), points.positions.tolist(), strict=True))
     if has_suffix(path, ".csv"):
         rows = [
             ({"label": name} if points.names else {}) | dict(zip("xyz", at, strict=True))
             for name, at in named
         ]
-        write_table(path, rows)
+        write_table(path, rows, points)
         return
-    with staged_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as file:
+    with staged_file(path, points) as staged, staged.open("w", encoding="utf-8", newline="") as file:
         if has_suffix(path, ".json"):
             controls = [{"label": name, "position": at, "positionStatus": "defined"} for name, at in named]
             markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm"}
@@ -70,10 +92,21 @@ def write_points(points: PointSet, path: FilePath) -> None:
             )
         else:
             file.write("MNI Tag Point File\nVolumes = 1;\n\nPoints =")
-            for name, (x, y, z) in named:
+            for name, at in named:
+                x, y, z = (RAS_SIGNS * at).tolist()
                 label = " ".join(name.replace('"', "'").split())
-                file.write(f'\n {-x} {-y} {z} "{label}"')
+                file.write(f'\n {x} {y} {z} "{label}"')
             file.write(";\n")
+
+
+def _in_memory(points: object) -> PointSet:
+    with parsing("the array", "a set of points"):
+        rows = np.array(points, float)
+    if rows.ndim != 2 or rows.shape[1] != 3 or not rows.size or not np.isfinite(rows).all():
+        raise InputError(
+            None, "The points are not rows of (x, y, z)", "Give finite numbers, of shape (n, 3)."
+        )
+    return points if isinstance(points, PointSet) else PointSet(rows)
 
 
 def _read(source: FilePath) -> list[PointSet]:
@@ -83,17 +116,17 @@ def _read(source: FilePath) -> list[PointSet]:
         readers = {".json": _read_markups, ".fcsv": _read_fcsv, ".tag": _read_tag}
         sets = readers.get(path.suffix.lower(), _read_table)(path)
     if not len(sets[0]):
-        raise InputError(f"{path} holds no placed points. Place at least one, and save it again.")
+        raise InputError(path, "holds no placed points", "Place at least one, and save it again.")
     if not all(np.all(np.abs(points.positions) < 1e9) for points in sets):
-        raise InputError(f"{path} has a coordinate that is missing or impossibly large. Correct that point.")
+        raise InputError(path, "has a coordinate that is missing or impossibly large", "Correct that point.")
     return sets
 
 
 def _points(positions: object, names: list[str], system: str, path: Path) -> PointSet:
     if system.strip().upper() not in _SIGNS:
-        raise InputError(f"{path} is in the coordinate system {system[:20]!r}. Save it in LPS or RAS.")
+        raise InputError(path, "is in the coordinate system {}", "Save it in LPS or RAS.", repr(system[:20]))
     lps = np.array(positions, float).reshape(len(names), 3) * _SIGNS[system.strip().upper()]
-    return PointSet(lps, tuple(names) if any(names) else ())
+    return PointSet(lps, tuple(names) if any(names) else (), provenance_of(path))
 
 
 def _read_table(path: Path) -> list[PointSet]:
@@ -101,7 +134,7 @@ def _read_table(path: Path) -> list[PointSet]:
     names = [row.get("label") or row.get("name") or "" for row in rows]
     if summary := _SUMMARIES & {cell.casefold().rstrip(":") for cell in rows[-1].cells.values()}:
         raise rows[-1].error(
-            f"the row is named {summary.pop()}, like a summary. Remove it, or rename the point."
+            "the row is named {}, like a summary", "Remove it, or rename the point.", summary.pop()
         )
 
     def side(prefix: str) -> PointSet | None:
@@ -114,8 +147,9 @@ def _read_table(path: Path) -> list[PointSet]:
         if len(sets := [points for points in map(side, prefixes) if points is not None]) == len(prefixes):
             return sets
     raise InputError(
-        f"{path} lacks a column of coordinates. Points need x, y, z (LPS) or r, a, s (RAS); "
-        "pairs need echo_x, echo_y, echo_z, scan_x, scan_y, scan_z."
+        path,
+        "lacks a column of coordinates",
+        "Points need x, y, z (LPS) or r, a, s (RAS); pairs need echo_x, echo_y, echo_z, scan_x, scan_y, scan_z.",
     )
 
 
@@ -128,7 +162,7 @@ def _read_markups(path: Path) -> list[PointSet]:
         unit = markup.get("coordinateUnits", "mm")
         unit = unit if isinstance(unit, str) else unit[0]  # or a coded entry: value, scheme, meaning
         if unit not in ("mm", "um"):
-            raise InputError(f"{path} has coordinates in {unit[:20]!r}. Save them in mm.")
+            raise InputError(path, "has coordinates in {}", "Save them in mm.", repr(unit[:20]))
         points = _points([p["position"] for p in placed], labels, markup.get("coordinateSystem", "LPS"), path)
         positions.extend(points.positions / (1000 if unit == "um" else 1))
         names += labels
@@ -170,11 +204,11 @@ def _read_tag(path: Path) -> list[PointSet]:
         fields, end, _ = re.sub(r'".*"', " ", line).partition(";")
         if cells := fields.split():
             if len(cells) - count not in (0, 1, 3, 4):  # a weight and two ids may follow, then a label
-                raise Row(path, number, {}).error(f"a row needs {count} coordinates. Correct it.")
+                raise Row(path, number, {}).error(f"a row needs {count:d} coordinates", "Correct it.")
             row = Row(path, number, {f"coordinate {i + 1}": cell for i, cell in enumerate(cells[:count])})
             positions.append([row.number(column) for column in row.cells])
             names.append(label[1] if label else cells[-1] if len(cells) - count in (1, 4) else "")
         if end:
             table = np.reshape(positions, (-1, count // 3, 3))
             return [_points(table[:, side], names, "RAS", path) for side in reversed(range(count // 3))]
-    raise InputError(f"{path} is cut short: its points do not end with a semicolon. Copy it again.")
+    raise InputError(path, "is cut short: its points do not end with a semicolon", "Copy it again.")

@@ -6,7 +6,7 @@ from math import prod
 from os import PathLike
 from pathlib import Path
 
-from sonofuse.core.errors import InputError
+from sonofuse.core.errors import InputError, numerals
 
 FilePath = str | PathLike[str]
 
@@ -19,19 +19,20 @@ MAX_TEXT_BYTES = 2**26  # tables, points, transforms and records
 def check_size(name: object, size: Sequence[int], frames: int = 1) -> None:
     """Refuse, before any voxel is read, an image that is empty or too large."""
     if min(*size, frames) < 1:
-        raise InputError(f"{name} holds no voxels. Export the image again.")
+        raise InputError(name, "holds no voxels", "Export the image again.")
     if prod(map(int, size)) > MAX_VOXELS:
         raise InputError(
-            f"{name} is {'×'.join(map(str, size))} voxels, over the limit of {MAX_VOXELS:,} in a frame. "
-            "Crop it or lower its resolution."
+            name,
+            f"is {numerals(size, '×')} voxels, over the limit of {MAX_VOXELS:,} in a frame",
+            "Crop it or lower its resolution.",
         )
     if frames > MAX_FRAMES:
-        raise InputError(f"{name} has {frames:,} frames, over the limit of {MAX_FRAMES:,}. Export fewer.")
+        raise InputError(name, f"has {frames:,} frames, over the limit of {MAX_FRAMES:,}", "Export fewer.")
 
 
 def cut_short(name: object) -> InputError:
     return InputError(
-        f"{name} is cut short (truncated): it holds less than its header states. Copy or export it again."
+        name, "is cut short (truncated): it holds less than its header states", "Copy or export it again."
     )
 
 
@@ -45,11 +46,11 @@ def parsing(name: object, kind: str) -> Iterator[None]:
     except EOFError as error:
         raise cut_short(name) from error
     except PermissionError as error:
-        raise InputError(f"{name} cannot be read: permission denied. Check its permissions.") from error
+        raise InputError(name, "cannot be read: permission denied", "Check its permissions.") from error
     except Exception as error:  # libraries raise every kind of error on damaged files
         said = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200].rstrip(".")
-        cause = f"{said} is missing or unknown" if isinstance(error, KeyError) else said
-        raise InputError(f"{name} is damaged or is not {kind} ({cause}). Export it again.") from error
+        detail = f"{said} is missing or unknown" if isinstance(error, KeyError) else said
+        raise InputError(name, f"is damaged or is not {kind}", "Export it again.", detail) from error
 
 
 def existing_file(source: FilePath, limit: int | None = None) -> Path:
@@ -57,14 +58,16 @@ def existing_file(source: FilePath, limit: int | None = None) -> Path:
     path = Path(source).expanduser()
     with parsing(path, "a file"):
         if not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
+            raise InputError(path, "does not exist", "Check the path.")
         if not path.is_file():
-            raise InputError(f"{path} is not a file. Name a file{' inside it' if path.is_dir() else ''}.")
+            raise InputError(
+                path, "is not a file", "Name a file inside it." if path.is_dir() else "Name a file."
+            )
         size = path.stat().st_size
     if size == 0:
-        raise InputError(f"{path} is empty. Copy or export it again.")
+        raise InputError(path, "is empty", "Copy or export it again.")
     if limit is not None and size > limit:
-        raise InputError(f"{path} has {size:,} bytes, over the limit of {limit:,}. Split or simplify it.")
+        raise InputError(path, f"has {size:,} bytes, over the limit of {limit:,}", "Split or simplify it.")
     return path
 
 
@@ -75,7 +78,7 @@ def read_text(source: FilePath) -> str:
             return path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise InputError(
-                f'{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: "CSV UTF-8").'
+                path, "is not UTF-8 text", 'Save it as UTF-8 (in a spreadsheet: "CSV UTF-8").'
             ) from None
 
 

@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +14,59 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
+from sonofuse.core.lazy import Lazy
 from sonofuse.core.version import __version__
-from sonofuse.io.reading import FilePath, parsing, read_text
-from sonofuse.io.stored import check_grid
+from sonofuse.io.formats import names_an_image, open_image
+from sonofuse.io.images import load, read_image
+from sonofuse.io.ledger import RECORD, checksum, checksums
+from sonofuse.io.proxy import check_grid
+from sonofuse.io.reading import FilePath, existing_file, parsing, read_text
 
-RECORD = "result.json"
-_FORMAT = 1
-
-
-def write_record(folder: FilePath, kind: str, content: Mapping[str, Any]) -> None:
-    """NumPy values become plain ones, and NaN becomes null. A path is a `TypeError`."""
-    record = {"kind": kind, "format_version": _FORMAT, "sonofuse_version": __version__, **content}
-    (Path(folder) / RECORD).write_text(json.dumps(_plain(record), indent=2) + "\n", encoding="utf-8")
+_FORMAT = 2
 
 
-def read_record(folder: FilePath, kind: str) -> dict[str, Any]:
-    path = Path(folder).expanduser() / RECORD
+def write_record(folder: Path, kind: str, content: Mapping[str, Any]) -> None:
+    """Written last, with the checksums of the other files. NaN becomes null, and a path is a `TypeError`."""
+    head = {"kind": kind, "format_version": _FORMAT, "sonofuse_version": __version__}
+    record = {**head, **content, "files": checksums(folder)}
+    (folder / RECORD).write_text(json.dumps(_plain(record), indent=2) + "\n", encoding="utf-8")
+
+
+@dataclass(frozen=True, eq=False)
+class SavedResult:
+    folder: Path
+    record: dict[str, Any]
+
+    def holds(self, name: str) -> bool:
+        return name in self.record["files"] if "files" in self.record else (self.folder / name).is_file()
+
+    def file(self, name: str) -> Path:
+        """One of the result's files, as it was written. Format 1 has no checksums to tell."""
+        path = existing_file(self.folder / name)
+        with parsing(path, "a part of a result"):
+            if "files" in self.record and checksum(path) != self.record["files"].get(name):
+                cause = "is damaged or has been changed: its checksum is not the one in result.json"
+                raise InputError(path, cause, "Copy the result again, or make it again.")
+        return path
+
+    def image(self, name: str) -> Image:
+        return read_image(self.file(name))
+
+
+def open_result(folder: FilePath, kind: str) -> SavedResult:
+    path = Path(folder).expanduser().absolute() / RECORD
     if not path.is_file():
-        raise InputError(f"{folder} is not a result: it has no {RECORD}. Name the folder given as --out.")
+        raise InputError(folder, f"is not a result: it has no {RECORD}", "Name the folder given as --out.")
     with parsing(path, "a sonofuse result"):
         record = json.loads(read_text(path))
-        if record["format_version"] != _FORMAT:
+        if record["format_version"] not in range(1, _FORMAT + 1):
+            cause = f"has format version {{}}, but this sonofuse reads up to version {_FORMAT}"
             raise InputError(
-                f"{path} has format version {record['format_version']}, but this sonofuse reads version "
-                f"{_FORMAT}. Upgrade sonofuse, or make the result again."
+                path, cause, "Upgrade sonofuse, or make the result again.", record["format_version"]
             )
         if record["kind"] != kind:
-            raise InputError(f"{folder} holds a {record['kind']} result. Name a {kind} result.")
-    return record
+            raise InputError(folder, "holds a {} result", f"Name a {kind} result.", record["kind"])
+    return SavedResult(path.parent, record)
 
 
 def grid_to_record(grid: Grid) -> dict[str, Any]:
@@ -60,6 +87,25 @@ def fingerprint(image: Image) -> str:
     digest = hashlib.sha256(repr((image.grid.size, geometry, image.volume.dtype.name, image.frames)).encode())
     digest.update(image.volume.data)
     return digest.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprinted:
+    """An image that a result was made from, where the result knows no path to it."""
+
+    role: str
+    grid: Grid
+    digest: Lazy[str | None]
+
+    def is_in(self, path: Path) -> bool:
+        """In any frame and under any spacing, since the image may have been read with --phase or --spacing."""
+        with suppress(InputError):
+            if names_an_image(path) and (proxy := open_image(path)).grid.size == self.grid.size:
+                frames = map(load(proxy, path).frame, range(proxy.frames))
+                return any(
+                    fingerprint(replace(frame, grid=self.grid)) == self.digest.value for frame in frames
+                )
+        return False
 
 
 def _plain(value: Any) -> Any:

@@ -35,8 +35,8 @@ class Row:
     decimal_marks: frozenset[str] = frozenset()
     """Those that the table's numbers use."""
 
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self.table}, line {self.line}: {problem}")
+    def error(self, cause: str, remedy: str, detail: object = None) -> InputError:
+        return InputError(None, cause, remedy, detail, (self.table, self.line))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -44,9 +44,11 @@ class Row:
         try:
             yield
         except InputError as error:
-            if str(error).startswith(str(self.table)):
+            if error.row:
                 raise
-            raise self.error(str(error)) from error
+            raise InputError(
+                error.source, error.cause, error.remedy, error.detail, (self.table, self.line)
+            ) from error
 
     def get(self, column: str) -> str | None:
         """The text of a cell, or None where it is blank or the table has no such column."""
@@ -54,7 +56,7 @@ class Row:
 
     def text(self, column: str) -> str:
         if not (text := self.get(column)):
-            raise self.error(f"{column} is blank. Fill it in, or remove the row.")
+            raise self.error(f"{column} is blank", "Fill it in, or remove the row.")
         return text
 
     def number(self, column: str) -> float:
@@ -64,11 +66,14 @@ class Row:
                 text = text.replace(grouped[1], "")
             elif self.decimal_marks - {grouped[1]}:
                 raise self.error(
-                    f"{column} is {text}, which is ambiguous in a table with both decimal points and decimal "
-                    "commas. Use one of them, and no thousands separator."
+                    f"{column} is {{}}, which is ambiguous in a table with both decimal points and decimal commas",
+                    "Use one of them, and no thousands separator.",
+                    text,
                 )
         if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text.replace(",", "."))):
-            raise self.error(f"{column} is {text[:40]!r}, which is not a number. Write it like 12.5.")
+            raise self.error(
+                f"{column} is {{}}, which is not a number", "Write it like 12.5.", repr(text[:40])
+            )
         return value
 
     def path(self, column: str) -> Path:
@@ -76,12 +81,14 @@ class Row:
         text = self.text(column)
         # Windows writes backslashes, and macOS stores accents apart from their letters.
         slashed = text.replace("\\", "/")
-        with parsing(f"{self.table}, line {self.line}: {column}", "a path"):
+        with self.blamed(), parsing(text, "a path"):
             for spelling in text, *(unicodedata.normalize(form, slashed) for form in _UNICODE_FORMS):
                 if (path := self.table.parent / Path(spelling).expanduser()).exists():
                     return path
         raise self.error(
-            f"{self.table.parent / slashed} does not exist. Give {column} relative to the table."
+            f"the {column} does not exist",
+            "Give its path relative to the table.",
+            self.table.parent / slashed,
         )
 
     def optional_path(self, column: str) -> Path | None:
@@ -96,7 +103,7 @@ def read_table(path: FilePath, required: Sequence[str] = (), *, any_of: Sequence
         lines = [(line, cells) for line, cells in _lines(text, delimiter) if line > header_line]
     for column in columns:
         if column and columns.count(column) > 1:
-            raise InputError(f"{table}, line {header_line}: two columns are named {column}. Rename one.")
+            raise Row(table, header_line, {}).error("two columns are named {}", "Rename one.", column)
     numbers = [cell for _, cells in lines for cell in cells if _NUMBER.fullmatch(cell)]
     marks = frozenset(mark for mark in ".," if any(mark in number for number in numbers))
     rows: list[Row] = []
@@ -107,19 +114,19 @@ def read_table(path: FilePath, required: Sequence[str] = (), *, any_of: Sequence
         rows.append(Row(table, line, dict(zip(columns, cells, strict=False)), marks))
         if any(cells[len(columns) :]):
             raise rows[-1].error(
-                f"the row has more cells than the header's {len(columns)}. "
-                f"Put quotes around any cell that holds {delimiter!r}."
+                f"the row has more cells than the header's {len(columns):d}",
+                f"Put quotes around any cell that holds {delimiter!r}.",
             )
     if not rows:
-        raise InputError(f"{table} has a header but no rows. Add at least one.")
+        raise InputError(table, "has a header but no rows", "Add at least one.")
     return rows
 
 
-def write_table(path: FilePath, rows: Iterable[Mapping[str, object]]) -> None:
+def write_table(path: FilePath, rows: Iterable[Mapping[str, object]], *inputs: object) -> None:
     """A CSV with every column that any row has. Text that would run as a formula gets an apostrophe."""
     rows = list(rows)
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    with staged_file(path) as staged, staged.open("w", encoding="utf-8", newline="") as file:
+    with staged_file(path, *inputs) as staged, staged.open("w", encoding="utf-8", newline="") as file:
         cells: list[Sequence[object]] = [columns, *([row.get(column) for column in columns] for row in rows)]
         csv.writer(file).writerows([_as_text(cell) for cell in row] for row in cells)
 
@@ -144,12 +151,14 @@ def _find_header(
         return [column for column in required if column not in columns] + choice
 
     if not candidates:
-        raise InputError(f"{table} is empty. Add a header and at least one row.")
+        raise InputError(table, "is empty", "Add a header and at least one row.")
     best = min(candidates, key=lambda found: (len(missing(found[2])), found[1], -len(found[2])))
     if absent := missing(best[2]):
         raise InputError(
-            f"{table} has no column named {', '.join(absent)}. Its header must name "
-            f"{', '.join(missing([]))}; line {best[1]} has {', '.join(best[2])[:200]}."
+            table,
+            f"has no column named {', '.join(absent)}",
+            f"Its header must name {', '.join(missing([]))}.",
+            f"line {best[1]} has {', '.join(best[2])[:200]}",
         )
     return best
 

@@ -11,10 +11,11 @@ import SimpleITK as sitk
 from sonofuse.core.bspline import BSpline
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
-from sonofuse.core.transforms import Affine, Chain, Transform
+from sonofuse.core.transforms import Affine, Chain, PointMap, Transform
 from sonofuse.io.formats import write_volumes
 from sonofuse.io.itk import check_container, quiet
 from sonofuse.io.outputs import staged_file
+from sonofuse.io.proxy import check_grid
 from sonofuse.io.reading import (
     MAX_TEXT_BYTES,
     FilePath,
@@ -24,7 +25,6 @@ from sonofuse.io.reading import (
     parsing,
     read_text,
 )
-from sonofuse.io.stored import check_grid
 
 _TEXT = (".tfm", ".txt")
 _SUFFIXES = (".h5", ".hdf5", ".mat", *_TEXT)
@@ -34,17 +34,26 @@ def read_transform(path: FilePath) -> Transform:
     """A linear, B-spline or composite transform. It maps points as ITK's `TransformPoint` does."""
     file = existing_file(path, MAX_TEXT_BYTES)
     if not has_suffix(file, *_SUFFIXES):
-        raise InputError(f"{file} is not an ITK transform. Save the transform as .h5 or .tfm.")
+        raise InputError(file, "is not an ITK transform", "Save the transform as .h5 or .tfm.")
     with parsing(file, "an ITK transform"), quiet():
         check_container(file)
         steps = _text_steps(file) if has_suffix(file, *_TEXT) else _steps(sitk.ReadTransform(str(file)), file)
     return steps[0] if len(steps) == 1 else Chain(tuple(steps))
 
 
+def from_sitk_transform(transform: Any) -> PointMap:
+    """Any of SimpleITK's transforms, as far as a few points need it."""
+    if transform.GetDimension() != 3:
+        raise InputError(
+            None, "The transform is not 3D", "Give one that maps points of the echo to the scan."
+        )
+    return lambda points: np.array([transform.TransformPoint(point) for point in points.tolist()])
+
+
 def write_transform(transform: Transform, path: FilePath) -> None:
     if not has_suffix(path, *_SUFFIXES):
-        raise InputError(f"{path} is not a name for a transform. End it with .h5 or .tfm.")
-    converted = to_sitk_transform(transform)
+        raise InputError(path, "is not a name for a transform", "End it with .h5 or .tfm.")
+    converted = transform.to_sitk()
     with staged_file(path) as staged, quiet():
         # HDF5 can crash on a full disk, and ITK's text writer ignores one. So try the room first.
         staged.write_bytes(bytes(_room(transform)))
@@ -66,23 +75,6 @@ def write_displacement_field(transform: Transform, grid: Grid, path: FilePath) -
         write_volumes(staged, grid, iter(field), 3, vector=True)
 
 
-def to_sitk_transform(transform: Transform) -> Any:
-    if isinstance(transform, Affine):
-        return sitk.AffineTransform(transform.linear.ravel().tolist(), transform.shift.tolist())
-    if isinstance(transform, BSpline):
-        knots, spline = transform.knots, sitk.BSplineTransform(3)
-        spline.SetFixedParameters([*knots.size, *knots.origin, *knots.step, *knots.direction.ravel()])
-        spline.SetParameters(np.moveaxis(transform.coefficients, 3, 0).ravel().tolist())
-        return spline
-    if isinstance(transform, Chain):
-        composite = sitk.CompositeTransform(3)
-        for step in reversed(transform.steps or (Affine(),)):  # ITK applies the last one first
-            composite.AddTransform(to_sitk_transform(step))
-        composite.FlattenTransform()
-        return composite
-    raise TypeError(f"ITK has no form for {type(transform).__name__}")
-
-
 def _room(transform: Transform) -> int:
     """More bytes than the transform takes in any format."""
     if isinstance(transform, Chain):
@@ -99,7 +91,7 @@ def _steps(transform: Any, path: Path) -> list[Transform]:
         return [_spline(np.array(transform.GetParameters()), np.array(transform.GetFixedParameters()), path)]
     if not transform.IsLinear():
         raise InputError(
-            f"{path} holds a {transform.GetName()}. Give a linear or a cubic 3D B-spline transform."
+            path, "holds a {}", "Give a linear or a cubic 3D B-spline transform.", transform.GetName()
         )
     origin, *units = (transform.TransformPoint(point) for point in np.eye(rank + 1, rank, -1).tolist())
     matrix = np.eye(4)
@@ -150,7 +142,7 @@ def _text_step(kind: str, entry: str, path: Path) -> Transform:
     if not re.fullmatch(
         r"(Affine|Matrix|Rigid|Euler|Versor|Simil|Scal|Transl|Ident|Cent|Quat|Fixed|Compose)\w+", kind
     ):
-        raise InputError(f"{path} holds a {kind[:60]}. Give a linear or a cubic 3D B-spline transform.")
+        raise InputError(path, "holds a {}", "Give a linear or a cubic 3D B-spline transform.", kind[:60])
     rank = int(kind[-1])
     if len(fixed) < rank and not kind.startswith(("Transl", "Ident")):
         raise cut_short(path)

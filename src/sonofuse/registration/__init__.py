@@ -1,1 +1,1 @@
-"""Starts, similarities, rigid and deformable fits, and the verdict."""
+"""Fusion: aligning an echo with a scan, and carrying things between the two."""

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import re
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sonofuse.io.reading import parsing, read_text
 from sonofuse.report.page import render
 from sonofuse.report.pictures import rgb
-from sonofuse.report.slices import Slices, decode
+from sonofuse.report.slices import Pictures, Slices, decode
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,8 +18,9 @@ _TINTS = {"echo": "#ffa23e", "scan": "#3ee0ff"}
 _MOST_ROWS = 300  # of regions; the CSV has them all
 
 
-def fusion_page(fusion: Any, slices: Slices | None, case: str | None) -> str:
-    """The page of a `Fusion`, with a viewer if there are `slices`."""
+def fusion_page(fusion: Mapping[str, Any], pictures: Pictures, case: str | None) -> str:
+    """The page of a fusion's record, with a viewer if there are pictures."""
+    slices, withheld = pictures
     return render(
         "fusion.html",
         title="Fusion",
@@ -30,18 +28,10 @@ def fusion_page(fusion: Any, slices: Slices | None, case: str | None) -> str:
         script=slices and "viewer.js",
         fusion=fusion,
         slices=slices,
+        withheld=withheld,
         tints=_TINTS,
         most_rows=_MOST_ROWS,
     )
-
-
-def saved_slices(page: Path) -> Slices | None:
-    """A result folder holds no copy of the echo, but its page has the pictures."""
-    found = page.is_file() and re.search(
-        '<script type="application/json" id="slices">(.*?)<', read_text(page)
-    )
-    with parsing(page, "a fusion report"):
-        return json.loads(found[1]) if found else None
 
 
 def fusion_figure(slices: Slices, title: str) -> Figure:

@@ -2,45 +2,12 @@
 
 import base64
 import io
-from dataclasses import dataclass
 
 import numpy as np
-
-from sonofuse.core.grid import Grid
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Okabe and Ito's, for all eyes
 HEAT = ("#000004", "#57106e", "#bc3754", "#f98e09", "#fcffa4")
 _MOST_PIXELS = 640
-
-
-@dataclass(frozen=True)
-class Plane:
-    """One slice of a grid's arrays."""
-
-    axis: int
-    index: int
-    aspect: float
-    """Its width over its height in space."""
-
-    def cut(self, volume: np.ndarray) -> np.ndarray:
-        pixels = np.moveaxis(volume, self.axis, 0)[self.index]
-        return pixels[tuple(slice(None, None, 1 + n // (2 * _MOST_PIXELS)) for n in pixels.shape)]
-
-    @property
-    def name(self) -> str:
-        return f"{'zyx'[self.axis]} = {self.index}"
-
-
-def central_planes(grid: Grid, mask: np.ndarray) -> list[Plane]:
-    """The planes through the middle of a mask, but none that is a mere sliver. A 2D image has one."""
-    strides = [1 + n // 32 for n in mask.shape]
-    voxels = np.argwhere(mask[tuple(slice(None, None, s) for s in strides)]) * strides
-    centre = voxels.mean(0) if len(voxels) else np.array(mask.shape) // 2
-    lengths, planes = (np.array(grid.size) * grid.step)[::-1], []
-    for axis in range(1 if grid.ndim == 2 else 3):
-        height, width = np.delete(lengths, axis)
-        planes.append(Plane(axis, int(centre[axis]), width / height))
-    return [plane for plane in planes if 0.125 < plane.aspect < 8] or planes[:1]
 
 
 def grey(pixels: np.ndarray, shown: np.ndarray) -> np.ndarray:

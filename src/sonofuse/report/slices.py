@@ -6,26 +6,21 @@ Each volume is a JPEG of its slices, side by side. All are blank outside the ech
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, Transform
-from sonofuse.edges.model import Prediction
-from sonofuse.edges.sighting import RECOGNISED
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import doubt_about_cone, erode, find_cone
 from sonofuse.filters.phase import gradient, magnitude
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian
-from sonofuse.registration.outcome import Outcome
-from sonofuse.registration.target import Target
 from sonofuse.report.pictures import data_uri
 
 # Voxels along the box's longest side. Even pure noise then keeps a page under 5 MB.
 _ECHO, _SCAN, _EDGES = 128, 96, 80
-_ORGAN_BOX = 2.3  # organ sizes
 _COLUMNS = 8
 _QUALITY = 80
 
@@ -51,32 +46,49 @@ class Slices(TypedDict):
     """The stages at which the images do not overlap."""
 
 
+class Pictures(NamedTuple):
+    slices: Slices | None
+    withheld: str | None = None
+    """Why there are none, if they could show a name."""
+
+
+class Layers(NamedTuple):
+    """One side of a fusion."""
+
+    image: Image
+    edges: Image | None
+    """A model's, if the method used one."""
+
+
 def cut_slices(
-    echo: Image, target: Target, outcome: Outcome, start: Affine, landmarks: Sequence[Mapping[str, Any]]
-) -> Slices:
-    alignment, seen = outcome.alignment, outcome.echo
-    stages: dict[str, Transform] = {"before": start, "rigid": alignment.rigid, "after": alignment.transform}
-    if isinstance(alignment.transform, Affine):
-        del stages["rigid"]
-    if seen and seen.confidence > RECOGNISED and alignment.verdict != "failed":
-        side = _ORGAN_BOX * seen.pose.size
-        box = Grid((1, 1, 1), (side,) * 3, seen.pose.centre, seen.pose.axes)
-        planes = ["Long axis, across", "Long axis", "Short axis"]
-    else:
-        box, planes = echo.grid, [f"Across the echo's {axis}" for axis in "xyz"]
+    echo_side: Layers,
+    scan_side: Layers,
+    stages: Mapping[str, Transform],
+    organ: Grid | None,
+    landmarks: Sequence[Mapping[str, Any]],
+) -> Pictures:
+    """`stages` map the echo to the scan. The box is the one around the `organ`, or else the whole echo."""
+    echo, box = echo_side.image, organ or echo_side.image.grid
+    planes = (
+        ["Long axis, across", "Long axis", "Short axis"]
+        if organ
+        else [f"Across the echo's {axis}" for axis in "xyz"]
+    )
     fine, medium, coarse = (_divided(box, count) for count in (_ECHO, _SCAN, _EDGES))
 
-    cone = find_cone(echo)
+    cone, (scan, scan_cone) = find_cone(echo), _reduced_scan(scan_side.image, medium)
+    if withheld := doubt_about_cone(echo, cone) or doubt_about_cone(scan, scan_cone):
+        return Pictures(None, withheld)
     shown = {grid: resample(cone, echo.grid, grid, nearest=True) for grid in (fine, medium, coarse)}
     grey = resample(*_reduced(echo.volume * cone, echo.grid, fine), fine)
     layers = {"echo": _layer(grey, shown[fine], *_window(grey, shown[fine], 0))}
-    if seen:
-        layers["echo edges"] = _layer(_model_edges(seen.prediction, coarse, Affine()), shown[coarse])
+    if echo_side.edges:
+        layers["echo edges"] = _layer(_model_edges(echo_side.edges, coarse, Affine()), shown[coarse])
 
-    scan, scan_grid = _blanked_scan(target.scan, medium)
+    blanked = np.where(scan_cone, scan.volume, scan.volume.min())  # a scan can have text burned in too
     window, apart = None, []
-    for stage, transform in reversed(stages.items()):
-        grey = resample(scan, scan_grid, medium, transform, outside=np.nan, detail=6)
+    for stage, transform in reversed(list(stages.items())):
+        grey = resample(blanked, scan.grid, medium, transform, outside=np.nan, detail=6)
         known = np.isfinite(grey) & shown[medium].view(bool)
         if known.any():
             window = window or _window(grey, known, 0.005)
@@ -85,14 +97,14 @@ def cut_slices(
         grey[~known] = 0
         layers[f"scan {stage}"] = _layer(grey, known, *(window or ()))
         layers[f"scan edges {stage}"] = (
-            _layer(_model_edges(outcome.scan.prediction, coarse, transform), shown[coarse])
-            if outcome.scan
+            _layer(_model_edges(scan_side.edges, coarse, transform), shown[coarse])
+            if scan_side.edges
             else _grey_edges(grey, known)
         )
 
     in_echo, in_scan = (np.reshape([row[side] for row in landmarks], (-1, 3)) for side in ("echo", "scan"))
     places = {"echo": in_echo} | {f"scan {name}": _undo(stage, in_scan) for name, stage in stages.items()}
-    return Slices(
+    slices = Slices(
         extent=(box.step * box.size).round(2).tolist(),
         planes=planes,
         stages=list(stages),
@@ -103,6 +115,7 @@ def cut_slices(
         names=[row["name"] for row in landmarks],
         apart=apart,
     )
+    return Pictures(slices)
 
 
 def decode(layer: Layer) -> np.ndarray:
@@ -127,11 +140,11 @@ def _reduced(volume: np.ndarray, grid: Grid, view: Grid) -> tuple[np.ndarray, Gr
     return shrink(volume, grid, step) if step > 1.75 * grid.step.min() else (volume, grid)
 
 
-def _blanked_scan(scan: Image, view: Grid) -> tuple[np.ndarray, Grid]:
-    """A scan can have text burned in around it too."""
+def _reduced_scan(scan: Image, view: Grid) -> tuple[Image, np.ndarray]:
+    """With its field of view."""
     volume, grid = _reduced(scan.volume, scan.grid, view)
-    known = find_cone(scan if grid is scan.grid else Image(volume, grid))
-    return np.where(known, volume, volume.min()), grid
+    reduced = scan if grid is scan.grid else Image(volume, grid)
+    return reduced, find_cone(reduced)
 
 
 def _window(grey: np.ndarray, known: np.ndarray, darkest: float) -> tuple[float, float]:
@@ -140,9 +153,10 @@ def _window(grey: np.ndarray, known: np.ndarray, darkest: float) -> tuple[float,
     return (-250 if low < -400 and high > 100 else low), high  # in a CT, air would take most of the scale
 
 
-def _model_edges(prediction: Prediction, grid: Grid, transform: Transform) -> np.ndarray:
-    edges = prediction.edges / np.float32(max(prediction.edges.max(), 0.3))
-    return resample(edges, prediction.grid, grid, transform, detail=6)
+def _model_edges(edges: Image, grid: Grid, transform: Transform) -> np.ndarray:
+    return resample(
+        edges.volume / np.float32(max(edges.volume.max(), 0.3)), edges.grid, grid, transform, detail=6
+    )
 
 
 def _grey_edges(grey: np.ndarray, known: np.ndarray) -> Layer:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.sections import Section, central_sections
 from sonofuse.report.page import render
-from sonofuse.report.pictures import HEAT, Plane, central_planes, data_uri, ramp
+from sonofuse.report.pictures import HEAT, data_uri, ramp
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,9 +26,13 @@ _PANELS: dict[str, tuple[str, Any]] = {
 
 
 def speckle_page(
-    maps: Mapping[str, np.ndarray], grid: Grid, regions: Sequence[Mapping[str, Any]], notes: Sequence[str]
+    maps: Mapping[str, np.ndarray],
+    grid: Grid,
+    regions: Sequence[Mapping[str, Any]],
+    notes: Sequence[str],
+    withheld: str | None,
 ) -> str:
-    plane = central_planes(grid, maps["nakagami_m"] > 0)[0]
+    plane = central_sections(grid, maps["nakagami_m"] > 0)[0]
     pictures = {
         f"{title}: {low:.3g} to {high:.3g}": data_uri(
             ramp((values.data - low) / ((high - low) or 1), ~np.ma.getmaskarray(values))
@@ -42,13 +47,14 @@ def speckle_page(
         heat=HEAT,
         regions=regions,
         notes=notes,
+        withheld=withheld,
     )
 
 
 def speckle_figure(maps: Mapping[str, np.ndarray], grid: Grid) -> Figure:
     from matplotlib import pyplot
 
-    plane = central_planes(grid, maps["nakagami_m"] > 0)[0]
+    plane = central_sections(grid, maps["nakagami_m"] > 0)[0]
     figure, axes = pyplot.subplots(1, len(_PANELS), figsize=(16, 3.6), layout="constrained")
     for panel, (title, values, low, high) in zip(axes, _panels(maps, plane), strict=True):
         drawn = panel.imshow(values, "inferno", vmin=low, vmax=high, extent=(0, plane.aspect, 0, 1))
@@ -59,7 +65,7 @@ def speckle_figure(maps: Mapping[str, np.ndarray], grid: Grid) -> Figure:
 
 
 def _panels(
-    maps: Mapping[str, np.ndarray], plane: Plane
+    maps: Mapping[str, np.ndarray], plane: Section
 ) -> Iterator[tuple[str, np.ma.MaskedArray, float, float]]:
     shown = plane.cut(maps["nakagami_m"]) > 0
     for name, (title, scale) in _PANELS.items():

@@ -10,15 +10,31 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.sections import Section, central_sections
 from sonofuse.report.page import render
-from sonofuse.report.pictures import COLOURS, HEAT, Plane, central_planes, data_uri, grey, ramp, tint
-from sonofuse.tissue.mixture import Mixture
+from sonofuse.report.pictures import COLOURS, HEAT, data_uri, grey, ramp, tint
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Histogram = Mapping[str, list[float]]
 _TISSUE, _UNKNOWN = "#ff8c1a", "#2f7bff"
+
+
+@dataclass(frozen=True, eq=False)
+class FitView:
+    """A mixture against the histogram that it was fitted to."""
+
+    mixture: Mapping[str, Any]
+    """Its record, with the classes' `deviations`."""
+    histogram: Mapping[str, list[float]]
+    greys: np.ndarray
+    curves: np.ndarray
+    """Each class's weighted density at the `greys`."""
+
+    @property
+    def top(self) -> float:
+        tallest = max(self.histogram["density"])
+        return 1.05 * float(np.clip(self.curves.sum(0).max(), tallest, 1.5 * tallest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +47,13 @@ class TissueView:
     probability: np.ndarray
     labels: np.ndarray
     confidence: np.ndarray | None
-    mixture: Mixture
+    fit: FitView
     map_class: int
-    histogram: Histogram
     options: Mapping[str, Any]
     notes: Sequence[str]
     frames: int
 
-    def pictures(self, plane: Plane) -> dict[str, np.ndarray]:
+    def pictures(self, plane: Section) -> dict[str, np.ndarray]:
         shown, probability = plane.cut(self.shown), plane.cut(self.probability)
         pictures = {}
         if self.image is not None:
@@ -53,20 +68,24 @@ class TissueView:
 
     @property
     def axis_label(self) -> str:
-        return "Grey level" + (" after gain" if self.mixture.levels and not self.options["paper"] else "")
+        return "Grey level" + (
+            " after gain" if self.fit.mixture["levels"] and not self.options["paper"] else ""
+        )
 
 
-def tissue_page(view: TissueView, case: str | None) -> str:
-    planes = central_planes(view.grid, view.shown)
+def tissue_page(view: TissueView, case: str | None, withheld: str | None) -> str:
+    """`withheld` is the reason, if there is one, to leave the pictures out."""
+    planes = [] if withheld else central_sections(view.grid, view.shown)
     rows = [(plane, {name: data_uri(p) for name, p in view.pictures(plane).items()}) for plane in planes]
     return render(
         "tissue.html",
         title="Tissue map",
         case=case,
         view=view,
-        mixture=view.mixture,
+        mixture=view.fit.mixture,
+        withheld=withheld,
         rows=rows,
-        chart=_chart(view.mixture, view.histogram),
+        chart=_chart(view.fit),
         colours=COLOURS,
         heat=HEAT,
         tints=(_TISSUE, _UNKNOWN),
@@ -75,12 +94,12 @@ def tissue_page(view: TissueView, case: str | None) -> str:
 
 def families_page(
     ranking: Sequence[Mapping[str, Any]],
-    fits: Mapping[str, tuple[Mixture, Histogram]],
+    fits: Mapping[str, FitView],
     case: str | None,
     *,
     linked: bool,
 ) -> str:
-    charts = {row["family"]: _chart(*fits[row["family"]]) for row in ranking}
+    charts = {row["family"]: _chart(fits[row["family"]]) for row in ranking}
     return render(
         "families.html", title="Tissue mixtures", case=case, ranking=ranking, charts=charts, linked=linked
     )
@@ -89,7 +108,7 @@ def families_page(
 def tissue_figure(view: TissueView) -> Figure:
     from matplotlib import pyplot
 
-    planes = central_planes(view.grid, view.shown)
+    planes = central_sections(view.grid, view.shown)
     figure, axes = pyplot.subplots(
         1, len(planes) + 1, figsize=(3.6 * len(planes) + 4, 3.6), layout="constrained"
     )
@@ -98,30 +117,20 @@ def tissue_figure(view: TissueView) -> Figure:
         panel.imshow(picture, extent=(0, plane.aspect, 0, 1))
         panel.set_title(f"Class {view.map_class}" + (f", {plane.name}" if view.grid.ndim == 3 else ""))
         panel.set_axis_off()
-    values, curves = _densities(view.mixture, view.histogram)
-    axes[-1].stairs(view.histogram["density"], view.histogram["edges"], fill=True, color="0.85")
+    values, curves, histogram = view.fit.greys, view.fit.curves, view.fit.histogram
+    axes[-1].stairs(histogram["density"], histogram["edges"], fill=True, color="0.85")
     for number, (curve, colour) in enumerate(zip(curves, cycle(COLOURS)), 1):
         axes[-1].plot(values, curve, color=colour, label=f"Class {number}")
-    axes[-1].plot(values, curves.sum(0), "k--", linewidth=1, label=f"{view.mixture.family} mixture")
-    axes[-1].set(xlabel=view.axis_label, ylabel="Density", ylim=(0, _top(curves, view.histogram)))
+    axes[-1].plot(values, curves.sum(0), "k--", linewidth=1, label=f"{view.fit.mixture['family']} mixture")
+    axes[-1].set(xlabel=view.axis_label, ylabel="Density", ylim=(0, view.fit.top))
     axes[-1].legend(frameon=False)
     return figure
 
 
-def _densities(mixture: Mixture, histogram: Histogram) -> tuple[np.ndarray, np.ndarray]:
-    values = np.linspace(histogram["edges"][0], histogram["edges"][-1], 200)
-    return values, mixture.weights[:, None] * np.exp(mixture.log_densities(values))
-
-
-def _top(curves: np.ndarray, histogram: Histogram) -> float:
-    tallest = max(histogram["density"])
-    return 1.05 * float(np.clip(curves.sum(0).max(), tallest, 1.5 * tallest))
-
-
-def _chart(mixture: Mixture, histogram: Histogram) -> dict[str, Any]:
+def _chart(fit: FitView) -> dict[str, Any]:
     """The histogram and the fit as SVG points, in a box of 500 by 200."""
-    values, curves = _densities(mixture, histogram)
-    low, span, top = values[0], values[-1] - values[0], _top(curves, histogram)
+    values, curves, histogram = fit.greys, fit.curves, fit.histogram
+    low, span, top = values[0], values[-1] - values[0], fit.top
 
     def points(xs: np.ndarray, ys: np.ndarray) -> str:
         places = zip(500 * (xs - low) / span, 200 - 200 * np.minimum(ys / top, 1), strict=True)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from sonofuse.anatomy.structures import LV
 from sonofuse.core.bspline import BSpline
 from sonofuse.core.grid import Grid
-from sonofuse.core.image import Image
+from sonofuse.core.image import Image, sequence
 from sonofuse.core.transforms import Affine, Chain, fit_rigid, rotation
 from sonofuse.filters.field_of_view import erode
 from sonofuse.simulation.body import Acquisition, Body
-from sonofuse.simulation.canvas import LV
 from sonofuse.simulation.echo import scan_echo
 from sonofuse.simulation.pairs import SCANNERS, Pair
 
@@ -72,7 +72,7 @@ class Heartbeat:
         """Breathing and an unsteady hand: up to 4° and 5 mm about and along each axis, over a few beats."""
         periods, offsets = np.random.default_rng(self.seed + 1).uniform((3, 0), (6, 1), (6, 2)).T
         waves = np.sin(2 * np.pi * (time / periods + offsets))
-        return Affine.of(rotation(np.radians(4) * waves[:3]), 5 * waves[3:], self.body.pose.centre)
+        return Affine.from_linear(rotation(np.radians(4) * waves[:3]), 5 * waves[3:], self.body.pose.centre)
 
     def _relaxation(self, contraction: float) -> BSpline:
         """From the contracted heart to the relaxed one: its cavity widens, its wall thins and its base rises."""
@@ -91,4 +91,4 @@ class Heartbeat:
 
 
 def sequence_of(frames: list[Image]) -> Image:
-    return replace(frames[0], frames=len(frames), load_frame=frames.__getitem__)
+    return sequence(frames.__getitem__, len(frames))

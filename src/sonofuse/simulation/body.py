@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sonofuse.anatomy.pose import Pose, organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.structures import LV, MYOCARDIUM, ROLES, RV
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
-from sonofuse.core.transforms import Affine, Chain, Transform
-from sonofuse.filters.organ import Pose, organ_landmarks, organ_pose, organ_roles
+from sonofuse.core.transforms import Affine, Chain, PointMap, Transform
 from sonofuse.filters.resample import resample, resample_labels
 from sonofuse.filters.smooth import gaussian
-from sonofuse.simulation.canvas import LABELS, LV, MYOCARDIUM, ROLES, RV, Canvas, Tissue
+from sonofuse.simulation.canvas import LABELS, Canvas, Material
 from sonofuse.simulation.chest import paint_chest, patient_axes
 from sonofuse.simulation.fields import random_warp
 from sonofuse.simulation.heart import Heart
@@ -37,7 +38,7 @@ class Body:
         """A random subject, from a small child to a large adult."""
         canvas, axes = _paint(Heart.draw(rng), rng)
         scale = rng.uniform(0.55, 0.85) if rng.uniform() < 0.12 else rng.uniform(0.9, 1.13)
-        shrunk = Affine.of(np.eye(3) / scale)
+        shrunk = Affine.from_linear(np.eye(3) / scale)
         warps = [
             random_warp(np.zeros(3), size, rng.uniform(0.3, 1) * most, rng)
             for size, most in ((75, 6), (28, 2))
@@ -56,26 +57,33 @@ class Body:
         """
         if labels.grid.ndim == 2 or labels.grid.spacing is None or not labels.volume.any():
             raise InputError(
-                f"{labels.name} is no 3D label map with a spacing and a label. Give one that is."
+                labels.name, "is no 3D label map with a spacing and a label", "Give one that is."
             )
         values, compact = np.unique(np.append(labels.volume, 0), return_inverse=True)
         given = compact[:-1].reshape(labels.grid.shape)
         roles = organ_roles(given)
         renamed = np.full(len(values), RV, np.uint8)
-        renamed[[roles.wall, roles.core, 0]] = MYOCARDIUM, LV, 0
+        renamed[[roles.wall, roles.cavity, 0]] = MYOCARDIUM, LV, 0
         pose = organ_pose(given, labels.grid, roles)
-        landmarks = organ_landmarks(given == roles.core, labels.grid, pose)
+        landmarks = organ_landmarks(given == roles.cavity, labels.grid, pose)
         apex, base, septal, lateral = landmarks
-        to_canvas = Affine.of(pose.axes, base).inverse()
+        to_canvas = Affine.from_linear(pose.axes, base).inverse()
         heart = Heart(float(np.linalg.norm(septal - lateral)) / 2, float(np.linalg.norm(base - apex)), 8, 28)
         canvas, axes = _paint(heart, rng)
         _transplant(canvas.tissues, resample_labels(renamed[given], labels.grid, CANVAS, to_canvas.inverse()))
         return cls(canvas.tissues, to_canvas, pose, landmarks, pose.axes @ axes)
 
-    def tissues_on(self, grid: Grid, to_body: Transform, detail: float = 7.0) -> np.ndarray:
+    def tissues_on(self, grid: Grid, to_body: PointMap, detail: float = 7.0) -> np.ndarray:
         """The kind of tissue at each voxel of a grid."""
-        to_canvas = Chain((to_body, self.to_canvas))
-        return resample(self.tissues, CANVAS, grid, to_canvas, nearest=True, outside=None, detail=detail)
+        return resample(
+            self.tissues,
+            CANVAS,
+            grid,
+            lambda points: self.to_canvas(to_body(points)),
+            nearest=True,
+            outside=None,
+            detail=detail,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +97,7 @@ class Acquisition:
     landmarks: np.ndarray
 
     @classmethod
-    def of(
+    def from_tissues(
         cls, body: Body, image: Image, tissues: np.ndarray, placement: Affine, to_body: Transform
     ) -> Acquisition:
         """`placement` is the rigid part of `to_body`."""
@@ -108,7 +116,7 @@ def _paint(heart: Heart, rng: np.random.Generator) -> tuple[Canvas, np.ndarray]:
 
 def _transplant(tissues: np.ndarray, labels: np.ndarray) -> None:
     """Replace the painted ventricles with labelled ones, and give those a thin wall where they have none."""
-    tissues[np.isin(LABELS, (RV, MYOCARDIUM, LV))[tissues]] = Tissue.HEART_FAT
-    tissues[gaussian(labels > 0, 1.3) > 0.08] = Tissue.THIN_WALL
-    for label, tissue in (RV, Tissue.RV), (MYOCARDIUM, Tissue.MYOCARDIUM), (LV, Tissue.LV):
+    tissues[np.isin(LABELS, (RV, MYOCARDIUM, LV))[tissues]] = Material.HEART_FAT
+    tissues[gaussian(labels > 0, 1.3) > 0.08] = Material.THIN_WALL
+    for label, tissue in (RV, Material.RV), (MYOCARDIUM, Material.MYOCARDIUM), (LV, Material.LV):
         tissues[labels == label] = tissue

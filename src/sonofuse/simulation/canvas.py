@@ -6,12 +6,12 @@ from enum import IntEnum, auto
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sonofuse.anatomy.structures import LV, MYOCARDIUM, OTHER_BLOOD, RV
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import kernel
-from sonofuse.filters.organ import Roles
 
 
-class Tissue(IntEnum):
+class Material(IntEnum):
     AIR = 0
     FAT = auto()
     MUSCLE = auto()
@@ -41,17 +41,13 @@ class Tissue(IntEnum):
     PULMONARY = auto()
 
 
-LEFT_BLOOD = (Tissue.LV, Tissue.LA, Tissue.AORTA, Tissue.VESSEL)
-RIGHT_BLOOD = (Tissue.RV, Tissue.RA, Tissue.PULMONARY)
-
-RV, MYOCARDIUM, LV, OTHER_BLOOD = 1, 2, 3, 4
-"""The labels of simulated hearts. The first three are numbered as in ACDC."""
-ROLES = Roles(core=LV, wall=MYOCARDIUM, neighbour=RV)
+LEFT_BLOOD = (Material.LV, Material.LA, Material.AORTA, Material.VESSEL)
+RIGHT_BLOOD = (Material.RV, Material.RA, Material.PULMONARY)
 
 
-def table(values: dict[Tissue | tuple[Tissue, ...], float], default: float = 0.0) -> np.ndarray:
+def table(values: dict[Material | tuple[Material, ...], float], default: float = 0.0) -> np.ndarray:
     """A value for every tissue, to be indexed by a volume of tissues. Later entries win."""
-    out = np.full(len(Tissue), default, np.float32)
+    out = np.full(len(Material), default, np.float32)
     for tissues, value in values.items():
         out[np.array(tissues)] = value
     return out
@@ -60,10 +56,10 @@ def table(values: dict[Tissue | tuple[Tissue, ...], float], default: float = 0.0
 # As clinicians draw them, cavities include their papillary muscles and trabeculae.
 LABELS = table(
     {
-        (Tissue.RV, Tissue.RV_MUSCLE, Tissue.RV_MESH): RV,
-        Tissue.MYOCARDIUM: MYOCARDIUM,
-        (Tissue.LV, Tissue.LV_MUSCLE, Tissue.LV_MESH, Tissue.LV_LEAFLET): LV,
-        (Tissue.LA, Tissue.RA, Tissue.AORTA, Tissue.PULMONARY): OTHER_BLOOD,
+        (Material.RV, Material.RV_MUSCLE, Material.RV_MESH): RV,
+        Material.MYOCARDIUM: MYOCARDIUM,
+        (Material.LV, Material.LV_MUSCLE, Material.LV_MESH, Material.LV_LEAFLET): LV,
+        (Material.LA, Material.RA, Material.AORTA, Material.PULMONARY): OTHER_BLOOD,
     }
 ).astype(np.uint8)
 
@@ -78,11 +74,11 @@ class Canvas:
 
     def ellipsoid(
         self,
-        tissue: Tissue,
+        tissue: Material,
         centre: ArrayLike,
         radii: ArrayLike,
         axes: np.ndarray | None = None,
-        over: Iterable[Tissue] = Tissue,
+        over: Iterable[Material] = Material,
         between: tuple[float, float] = (-np.inf, np.inf),
     ) -> None:
         """An ellipsoid whose axes are the columns of `axes`, cut to the heights `between`."""
@@ -91,7 +87,12 @@ class Canvas:
         self._paint(tissue, centre, scaled @ scaled.T, levels, over)
 
     def rod(
-        self, tissue: Tissue, start: ArrayLike, end: ArrayLike, radius: float, over: Iterable[Tissue] = Tissue
+        self,
+        tissue: Material,
+        start: ArrayLike,
+        end: ArrayLike,
+        radius: float,
+        over: Iterable[Material] = Material,
     ) -> None:
         """A spindle between two points."""
         half = np.subtract(end, start) / 2
@@ -100,7 +101,9 @@ class Canvas:
         form = (np.eye(3) - along) / radius**2 + along / (length + radius) ** 2
         self._paint(tissue, np.add(start, half), form, np.ones(len(self.heights)), over)
 
-    def tube(self, tissue: Tissue, path: ArrayLike, radius: float, over: Iterable[Tissue] = Tissue) -> None:
+    def tube(
+        self, tissue: Material, path: ArrayLike, radius: float, over: Iterable[Material] = Material
+    ) -> None:
         """A vessel of even width through some points."""
         points = np.asarray(path, float)
         for start, end in zip(points[:-1], points[1:], strict=True):  # noqa: RUF007
@@ -109,12 +112,12 @@ class Canvas:
 
     def cup(
         self,
-        tissue: Tissue,
+        tissue: Material,
         centre: ArrayLike,
         section: np.ndarray,
         widths: np.ndarray,
         drift: ArrayLike = (0, 0),
-        over: Iterable[Tissue] = Tissue,
+        over: Iterable[Material] = Material,
     ) -> None:
         """A stack of ellipses: the semi-axes in the columns of `section`, times one width for each height.
 
@@ -124,10 +127,15 @@ class Canvas:
         self._paint(tissue, centre, to_disc.T @ to_disc, widths**2, over)
 
     def _paint(
-        self, tissue: Tissue, centre: ArrayLike, form: np.ndarray, levels: np.ndarray, over: Iterable[Tissue]
+        self,
+        tissue: Material,
+        centre: ArrayLike,
+        form: np.ndarray,
+        levels: np.ndarray,
+        over: Iterable[Material],
     ) -> None:
         step = self.grid.step[0]
-        covered = -1 if over is Tissue else sum(1 << kind for kind in set(over))
+        covered = -1 if over is Material else sum(1 << kind for kind in set(over))
         _fill(self.tissues, (centre - self.grid.origin) / step, form * step**2, levels, int(tissue), covered)
 
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -13,28 +10,23 @@ from sonofuse.core.transforms import Affine, Chain, Transform, rotation
 from sonofuse.filters.resample import resample
 from sonofuse.filters.smooth import gaussian
 from sonofuse.simulation.body import Acquisition, Body
-from sonofuse.simulation.canvas import LEFT_BLOOD, RIGHT_BLOOD, Tissue, table
+from sonofuse.simulation.canvas import LEFT_BLOOD, RIGHT_BLOOD, Material, table
 from sonofuse.simulation.fields import random_warp, smooth_noise
 
 VIEWS = {"apical": 0.6, "parasternal": 0.12, "transoesophageal": 0.28}
 """Each view, and how often it is drawn."""
 
 
-@dataclass(frozen=True)
-class Sector:
-    """Maps (azimuth, elevation, range) to the probe's space, where z is depth; or back, if `reverse`."""
+def _from_beams(samples: np.ndarray) -> np.ndarray:
+    """From (azimuth, elevation, range) to the probe's space, where z is depth."""
+    azimuth, elevation, distance = samples.T
+    rays = np.column_stack([np.tan(azimuth), np.tan(elevation), np.ones_like(azimuth)])
+    return rays * (distance / np.linalg.norm(rays, axis=1))[:, None]
 
-    reverse: bool = False
 
-    def __call__(self, points: ArrayLike) -> np.ndarray:
-        a, b, c = np.asarray(points, float).T
-        if self.reverse:
-            return np.column_stack([np.arctan2(a, c), np.arctan2(b, c), np.sqrt(a * a + b * b + c * c)])
-        rays = np.column_stack([np.tan(a), np.tan(b), np.ones_like(a)])
-        return rays * (c / np.linalg.norm(rays, axis=1))[:, None]
-
-    def inverse(self) -> Sector:
-        return Sector(not self.reverse)
+def _to_beams(points: np.ndarray) -> np.ndarray:
+    x, y, z = points.T
+    return np.column_stack([np.arctan2(x, z), np.arctan2(y, z), np.sqrt(x * x + y * y + z * z)])
 
 
 def scan_echo(
@@ -64,16 +56,18 @@ def scan_echo(
     steps = np.array([*(2 * angles), depth]) / size
     beams = Grid(size, tuple(steps), np.array([*-angles, 0]) + steps / 2)
     counted = Grid(size, (1, 1, 1))  # `detail` then counts samples, whatever their unit
-    tissues = body.tissues_on(counted, Chain((Affine(beams.affine), Sector(), to_body)), detail=8 / spacing)
+    tissues = body.tissues_on(
+        counted, lambda samples: to_body(_from_beams(Affine(beams.affine)(samples))), detail=8 / spacing
+    )
     flaws = u() if flaws is None else flaws
     power = _echo_power(tissues, beams, flaws, u() < 0.45 if missing_wall is None else missing_wall, rng)
     grey = _display(_speckle(power, beams, speckle or rng), rng)
 
     extent = np.array([*(2 * depth * np.sin(angles)), depth])
     grid = Grid(tuple(extent / spacing + 2), (spacing,) * 3, np.array([*(-extent[:2] / 2), 0]))
-    voxels = resample(grey, beams, grid, Sector(reverse=True), detail=4).astype(np.uint8)
+    voxels = resample(grey, beams, grid, _to_beams, detail=4).astype(np.uint8)
     image = Image(voxels, grid, modality="us")
-    return Acquisition.of(body, image, body.tissues_on(grid, to_body), placement, to_body)
+    return Acquisition.from_tissues(body, image, body.tissues_on(grid, to_body), placement, to_body)
 
 
 def _place_probe(body: Body, view: str, rng: np.random.Generator) -> tuple[Affine, float]:
@@ -96,7 +90,7 @@ def _place_probe(body: Body, view: str, rng: np.random.Generator) -> tuple[Affin
     side = np.cross(forward, rng.normal(size=3))
     side /= np.linalg.norm(side)
     axes = np.column_stack([side, np.cross(forward, side), forward])
-    return pose.frame @ Affine.of(axes, probe), float(distance + beyond)
+    return pose.frame @ Affine.from_linear(axes, probe), float(distance + beyond)
 
 
 def _echo_power(
@@ -107,28 +101,28 @@ def _echo_power(
     counted = Grid(beams.size, (*np.degrees(beams.step[:2]) * 1.4, step))  # millimetres at mid-depth
     blood = (*LEFT_BLOOD, *RIGHT_BLOOD)
     around, variety = u(-5, 9), u(0.5, 3) + 3 * flaws
-    decibels = table({}, around) + rng.normal(0, variety, len(Tissue)).astype(np.float32)
-    decibels[[Tissue.MYOCARDIUM, Tissue.THIN_WALL]] = 0, u(-1, 5)
-    decibels[[Tissue.VALVE, Tissue.LV_LEAFLET, Tissue.PERICARDIUM]] = (
+    decibels = table({}, around) + rng.normal(0, variety, len(Material)).astype(np.float32)
+    decibels[[Material.MYOCARDIUM, Material.THIN_WALL]] = 0, u(-1, 5)
+    decibels[[Material.VALVE, Material.LV_LEAFLET, Material.PERICARDIUM]] = (
         u(0, 9),
         u(-8, 6),
         around + u(0, 10) * flaws,
     )
     decibels[list(blood)] = -u(13, 32)
-    trabeculae = [Tissue.LV_MUSCLE, Tissue.RV_MUSCLE, Tissue.LV_MESH, Tissue.RV_MESH]
-    decibels[trabeculae] = u(-9, 1) - np.array([0, 0, 8, 10]) if u() < 0.5 else decibels[Tissue.LV]
-    decibels[Tissue.LUNG] -= u(0, 22) * flaws
+    trabeculae = [Material.LV_MUSCLE, Material.RV_MUSCLE, Material.LV_MESH, Material.RV_MESH]
+    decibels[trabeculae] = u(-9, 1) - np.array([0, 0, 8, 10]) if u() < 0.5 else decibels[Material.LV]
+    decibels[Material.LUNG] -= u(0, 22) * flaws
     power = (10 ** (decibels / 10))[tissues]
 
     # A boundary reflects only as far as it faces the beam, which its slope along the beam measures.
-    impedance = table({blood: 0, Tissue.PERICARDIUM: 1 + u(0, 1.5), Tissue.LUNG: 1 + 2 * flaws}, 1)
-    impedance[[*trabeculae, Tissue.LV_LEAFLET]] = 0
+    impedance = table({blood: 0, Material.PERICARDIUM: 1 + u(0, 1.5), Material.LUNG: 1 + 2 * flaws}, 1)
+    impedance[[*trabeculae, Material.LV_LEAFLET]] = 0
     slope = np.gradient(gaussian(impedance[tissues], 1.3 / counted.step[::-1]), step, axis=0)
     power += u(10, 200) * slope * slope
 
     # What the gain control does not make up for: gas and bone cast shadows, and blood enhances.
     gas = u(0, 1.5) * flaws**2
-    loss = table({(Tissue.LUNG, Tissue.AIR): gas, Tissue.BONE: gas / 4, blood: -u(0, 0.05)})[tissues]
+    loss = table({(Material.LUNG, Material.AIR): gas, Material.BONE: gas / 4, blood: -u(0, 0.05)})[tissues]
     loss[: int(12 / step)] = 0  # the probe is pressed into a window
     ranges = (np.arange(len(power), dtype=np.float32) + 0.5)[:, None, None] * np.float32(step)
     gain = -gaussian(np.cumsum(loss, axis=0) * step, (0, 1.5, 1.5)) + rng.normal(-0.02, 0.04) * (ranges - 70)

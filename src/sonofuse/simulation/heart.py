@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sonofuse.core.transforms import rotation
-from sonofuse.simulation.canvas import Canvas, Tissue
+from sonofuse.simulation.canvas import Canvas, Material
 
 # For each kind of heart: how common it is, then ranges at end-diastole for the LV's radius, length and
 # wall, and for the RV's width.
@@ -58,7 +58,11 @@ class Heart:
         atria, vessels = self._atria(rng), self._vessels(rng)
         thin, fat = rng.uniform(1.2, 4), rng.uniform(0, 5) * (rng.uniform() < 0.7)
         sac = rng.uniform(1, 2.5) if rng.uniform() < 0.92 else rng.uniform(3, 12)  # an effusion
-        for tissue, margin in (Tissue.PERICARDIUM, fat + sac), (Tissue.HEART_FAT, fat), (Tissue.THIN_WALL, 0):
+        for tissue, margin in (
+            (Material.PERICARDIUM, fat + sac),
+            (Material.HEART_FAT, fat),
+            (Material.THIN_WALL, 0),
+        ):
             left.paint(canvas, tissue, self.wall + margin / 2, apex=rng.uniform(3, 6) + margin)
             for lobe in right:
                 lobe.paint(canvas, tissue, thin + margin, apex=thin + margin)
@@ -66,37 +70,37 @@ class Heart:
                 canvas.ellipsoid(tissue, centre, radii + 2.5 + margin)
             for _, path, radius in vessels:
                 canvas.tube(tissue, path, radius + 2.5 + margin)
-            if tissue is Tissue.HEART_FAT:
+            if tissue is Material.HEART_FAT:
                 self._grooves(canvas, rng)
         for tissue, centre, radii in atria:
             canvas.ellipsoid(tissue, centre, radii, between=(rng.uniform(0, 3), np.inf))
         coarse = rng.uniform()
-        for tissue, mesh in (Tissue.RV_MESH, 0), (Tissue.RV, coarse):
+        for tissue, mesh in (Material.RV_MESH, 0), (Material.RV, coarse):
             for lobe in right:
                 lobe.paint(canvas, tissue, -2.5 * mesh, apex=-30 * mesh)
         for tissue, path, radius in vessels[::-1]:
-            canvas.tube(Tissue.THIN_WALL, path, radius + 2.5, over=(Tissue.LA, Tissue.RA))
-            canvas.tube(tissue, path, radius, over=set(Tissue) - {Tissue.RV, Tissue.RV_MESH})
+            canvas.tube(Material.THIN_WALL, path, radius + 2.5, over=(Material.LA, Material.RA))
+            canvas.tube(tissue, path, radius, over=set(Material) - {Material.RV, Material.RV_MESH})
         septal = self.wall * rng.uniform(-0.05, 0.3), self.wall * rng.normal(0, 0.08)
-        left.paint(canvas, Tissue.MYOCARDIUM, self.wall, apex=rng.uniform(0.4, 1) * self.wall, shift=septal)
+        left.paint(canvas, Material.MYOCARDIUM, self.wall, apex=rng.uniform(0.4, 1) * self.wall, shift=septal)
         # Trabeculae too fine to resolve line the cavity, most thickly on the free wall and at the apex.
         mesh = rng.uniform(0.15, 1) ** 1.5 * 0.14 * self.radius
-        left.paint(canvas, Tissue.LV_MESH)
-        left.paint(canvas, Tissue.LV, -mesh, apex=-rng.uniform(1, 4) * mesh, shift=(0.6 * mesh, 0))
+        left.paint(canvas, Material.LV_MESH)
+        left.paint(canvas, Material.LV, -mesh, apex=-rng.uniform(1, 4) * mesh, shift=(0.6 * mesh, 0))
         self._open_base(canvas, rng, vessels[0])
         self._muscles(canvas, rng, left, right)
 
-    def _atria(self, rng: np.random.Generator) -> list[tuple[Tissue, np.ndarray, np.ndarray]]:
+    def _atria(self, rng: np.random.Generator) -> list[tuple[Material, np.ndarray, np.ndarray]]:
         left = rng.uniform(18, 33) * rng.uniform(0.85, 1.15, 3)
         right = rng.uniform(17, 30) * rng.uniform(0.85, 1.15, 3)
         rise = rng.uniform(0.5, 1.15)
         over_rv = max(self.outer + 0.3 * self.rv_width, 0.85 * (left[0] + right[0]))
         return [
-            (Tissue.RA, np.array([over_rv, -12, rise * right[2]]) + rng.normal(0, 3, 3), right),
-            (Tissue.LA, np.array([-3, -4, rise * left[2]]) + rng.normal(0, (3, 3, 1)), left),
+            (Material.RA, np.array([over_rv, -12, rise * right[2]]) + rng.normal(0, 3, 3), right),
+            (Material.LA, np.array([-3, -4, rise * left[2]]) + rng.normal(0, (3, 3, 1)), left),
         ]
 
-    def _vessels(self, rng: np.random.Generator) -> list[tuple[Tissue, np.ndarray, float]]:
+    def _vessels(self, rng: np.random.Generator) -> list[tuple[Material, np.ndarray, float]]:
         r, outer = self.radius, self.outer
         aorta = [
             (0.6 * r, 0.55 * r, 4),
@@ -111,13 +115,13 @@ class Heart:
             (25, 50, 85),
         ]
         cava = [(outer + 22, -55, 22), (outer + 18, -5, 32), (outer + 20, 85, 85)]
-        vessels: list[tuple[Tissue, Sequence[ArrayLike], float]] = [
-            (Tissue.AORTA, aorta, 14.5),
-            (Tissue.PULMONARY, trunk, 12.5),
-            (Tissue.RA, cava, 10),
+        vessels: list[tuple[Material, Sequence[ArrayLike], float]] = [
+            (Material.AORTA, aorta, 14.5),
+            (Material.PULMONARY, trunk, 12.5),
+            (Material.RA, cava, 10),
         ]
         vessels += [
-            (Tissue.LA, [(-3, -4, 30), (x, y, 58)], 6.5) for x, y in ((-45, 15), (-45, -25), (25, -5))
+            (Material.LA, [(-3, -4, 30), (x, y, 58)], 6.5) for x, y in ((-45, 15), (-45, -25), (25, -5))
         ]
         return [
             (tissue, np.array(path) + rng.normal(0, 3, (len(path), 3)), radius * rng.uniform(0.8, 1.25))
@@ -129,35 +133,35 @@ class Heart:
         outer, tip = self.outer, -self.length
         for side in 1, -1:
             top = (0.25 * outer, side * 1.05 * outer, 0)
-            canvas.rod(Tissue.HEART_FAT, top, (0.2 * outer, side * 0.65 * outer, tip), rng.uniform(3, 11))
+            canvas.rod(Material.HEART_FAT, top, (0.2 * outer, side * 0.65 * outer, tip), rng.uniform(3, 11))
         canvas.ellipsoid(
-            Tissue.HEART_FAT, (0, 0, 2), (outer + rng.uniform(0, 8),) * 2 + (rng.uniform(6, 16),)
+            Material.HEART_FAT, (0, 0, 2), (outer + rng.uniform(0, 8),) * 2 + (rng.uniform(6, 16),)
         )
-        canvas.ellipsoid(Tissue.HEART_FAT, (*rng.normal(4, 6, 2), tip + 4), rng.uniform(8, 28, 3))
+        canvas.ellipsoid(Material.HEART_FAT, (*rng.normal(4, 6, 2), tip + 4), rng.uniform(8, 28, 3))
 
     def _open_base(
-        self, canvas: Canvas, rng: np.random.Generator, aorta: tuple[Tissue, np.ndarray, float]
+        self, canvas: Canvas, rng: np.random.Generator, aorta: tuple[Material, np.ndarray, float]
     ) -> None:
         """The outflow tract, and the mitral valve shut or open."""
         _, path, radius = aorta
-        solid = (Tissue.THIN_WALL, Tissue.HEART_FAT, Tissue.MYOCARDIUM, Tissue.LV_MESH)
+        solid = (Material.THIN_WALL, Material.HEART_FAT, Material.MYOCARDIUM, Material.LV_MESH)
         if rng.uniform() < 0.75:
             canvas.ellipsoid(
-                Tissue.LV, path[0] - (2, 2, 6), (radius, radius, 16), over=solid, between=(-30, 0)
+                Material.LV, path[0] - (2, 2, 6), (radius, radius, 16), over=solid, between=(-30, 0)
             )
         mouth = (0.75 * self.radius, 0.75 * self.radius, 12)
         if rng.uniform() < 0.75:
-            canvas.ellipsoid(Tissue.LA, (-3, -3, 4), mouth, over=solid, between=(0, 30))
-        blood = (Tissue.LA, Tissue.RA, Tissue.AORTA)
+            canvas.ellipsoid(Material.LA, (-3, -3, 4), mouth, over=solid, between=(0, 30))
+        blood = (Material.LA, Material.RA, Material.AORTA)
         if rng.uniform() < 0.7:
             canvas.ellipsoid(
-                Tissue.VALVE, (20, 0, 0), (90, 40, 90), over=blood, between=(0, rng.uniform(1.5, 4))
+                Material.VALVE, (20, 0, 0), (90, 40, 90), over=blood, between=(0, rng.uniform(1.5, 4))
             )
         if rng.uniform() < 0.5:
             for side in 1, -1:
                 hinge = rotation((0, 0, 0.7)) @ rotation((0, side * rng.uniform(0.2, 1.2), 0))
                 centre = (0.35 * side * self.radius, 0.3 * side * self.radius, -rng.uniform(3, 10))
-                canvas.ellipsoid(Tissue.LV_LEAFLET, centre, (1.3, 15, 13), hinge, over=[Tissue.LV])
+                canvas.ellipsoid(Material.LV_LEAFLET, centre, (1.3, 15, 13), hinge, over=[Material.LV])
 
     def _muscles(self, canvas: Canvas, rng: np.random.Generator, left: _Cup, right: list[_Cup]) -> None:
         """Papillary muscles, and trabeculae that thicken towards the apex and spare the septum."""
@@ -168,10 +172,13 @@ class Heart:
                     left.point(turn, rng.uniform(0.6, 0.8), 0.9),
                     left.point(turn, rng.uniform(0.25, 0.45), rng.uniform(0.6, 0.85)),
                 )
-                canvas.rod(Tissue.LV_MUSCLE, root, tip, rng.uniform(2, 7), over=(Tissue.LV, Tissue.LV_MESH))
-        strands = [(left, Tissue.LV_MUSCLE, (Tissue.LV, Tissue.LV_MESH), np.pi, rng.integers(0, 170))]
+                canvas.rod(
+                    Material.LV_MUSCLE, root, tip, rng.uniform(2, 7), over=(Material.LV, Material.LV_MESH)
+                )
+        strands = [(left, Material.LV_MUSCLE, (Material.LV, Material.LV_MESH), np.pi, rng.integers(0, 170))]
         strands += [
-            (lobe, Tissue.RV_MUSCLE, (Tissue.RV, Tissue.RV_MESH), 0, rng.integers(0, 45)) for lobe in right
+            (lobe, Material.RV_MUSCLE, (Material.RV, Material.RV_MESH), 0, rng.integers(0, 45))
+            for lobe in right
         ]
         for cup, tissue, blood, side, count in strands:
             for _ in range(count):
@@ -246,7 +253,7 @@ class _Cup:
     def paint(
         self,
         canvas: Canvas,
-        tissue: Tissue,
+        tissue: Material,
         grow: float = 0,
         apex: float = 0,
         shift: tuple[float, float] = (0, 0),

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from sonofuse.anatomy.structures import LV
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, Transform
 from sonofuse.filters.field_of_view import erode
 from sonofuse.filters.resample import sample
 from sonofuse.simulation.body import Acquisition, Body
-from sonofuse.simulation.canvas import LV
 from sonofuse.simulation.echo import scan_echo
 from sonofuse.simulation.scans import scan_ct, scan_mr
 

@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from sonofuse.anatomy.structures import LV, RV
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, random_rotation, rotation
 from sonofuse.filters.smooth import gaussian
 from sonofuse.simulation.body import Acquisition, Body
-from sonofuse.simulation.canvas import LABELS, LEFT_BLOOD, LV, RIGHT_BLOOD, RV, Tissue, table
+from sonofuse.simulation.canvas import LABELS, LEFT_BLOOD, RIGHT_BLOOD, Material, table
 from sonofuse.simulation.fields import smooth_noise
 
-_MUSCLES = (Tissue.MYOCARDIUM, Tissue.THIN_WALL, Tissue.LV_MUSCLE, Tissue.RV_MUSCLE)
-_LEAFLETS = (Tissue.VALVE, Tissue.LV_LEAFLET)
-_FATS = (Tissue.FAT, Tissue.INNER_FAT, Tissue.HEART_FAT)
+_MUSCLES = (Material.MYOCARDIUM, Material.THIN_WALL, Material.LV_MUSCLE, Material.RV_MUSCLE)
+_LEAFLETS = (Material.VALVE, Material.LV_LEAFLET)
+_FATS = (Material.FAT, Material.INNER_FAT, Material.HEART_FAT)
 
 
 def scan_ct(body: Body, rng: np.random.Generator, spacing: float = 1.2) -> Acquisition:
@@ -21,38 +22,38 @@ def scan_ct(body: Body, rng: np.random.Generator, spacing: float = 1.2) -> Acqui
     extent = np.array([*[u(2.6, 4.4)] * 2, u(2, 3.8)]) * max(body.pose.size, 50)
     size = (extent / spacing).astype(int)
     grid = Grid(tuple(size), (spacing,) * 3, -extent / 2 + rng.normal((-15, 12, 12), 10))
-    placement = Affine.of(body.patient_axes, body.pose.centre)
+    placement = Affine.from_linear(body.patient_axes, body.pose.centre)
     tissues = body.tissues_on(grid, placement)
     left, muscle = u(190, 650), u(50, 130)
     right = left * u(0.75, 1.3) if u() < 0.5 else u(muscle, left)
     units = table(
         {
-            Tissue.AIR: -1000,
-            Tissue.LUNG: u(-900, -650),
+            Material.AIR: -1000,
+            Material.LUNG: u(-900, -650),
             _FATS: u(-120, -60),
-            Tissue.PERICARDIUM: u(-80, 30),
-            Tissue.BONE: u(200, 800),
-            Tissue.LIVER: u(40, 130),
-            Tissue.SPLEEN: u(50, 220),
-            Tissue.GUT_CONTENT: u(0, 60) if u() < 0.8 else u(100, 600),
+            Material.PERICARDIUM: u(-80, 30),
+            Material.BONE: u(200, 800),
+            Material.LIVER: u(40, 130),
+            Material.SPLEEN: u(50, 220),
+            Material.GUT_CONTENT: u(0, 60) if u() < 0.8 else u(100, 600),
             _MUSCLES: muscle,
-            Tissue.LV_MESH: muscle + u(0.3, 0.9) * (left - muscle),
-            Tissue.RV_MESH: muscle + u(0.3, 0.9) * (right - muscle),
+            Material.LV_MESH: muscle + u(0.3, 0.9) * (left - muscle),
+            Material.RV_MESH: muscle + u(0.3, 0.9) * (right - muscle),
             _LEAFLETS: u(0.5, 1) * left,
             LEFT_BLOOD: left,
             RIGHT_BLOOD: right,
-            Tissue.RA: right * u(0.9, 1.6),
+            Material.RA: right * u(0.9, 1.6),
         },
         default=u(35, 65),
     )
     unevenness = table(
-        {Tissue.RV: u(0, 0.2) * right, Tissue.RA: u(0, 0.5) * right, Tissue.BONE: 180}, u(5, 20)
+        {Material.RV: u(0, 0.2) * right, Material.RA: u(0, 0.5) * right, Material.BONE: 180}, u(5, 20)
     )
     voxels = units[tissues] + unevenness[tissues] * smooth_noise(grid, u(5, 16), rng)
     voxels += u(10, 70) * rng.standard_normal(grid.shape, np.float32)
     voxels = gaussian(voxels, np.array([u(0.6, 1.8), 0.8, 0.8]) * u(0.8, 1.4) / spacing)
     image = Image(np.clip(voxels, -1024, 3071).astype(np.int16), grid, modality="ct")
-    return Acquisition.of(body, image, tissues, placement, placement)
+    return Acquisition.from_tissues(body, image, tissues, placement, placement)
 
 
 def scan_mr(body: Body, rng: np.random.Generator, spacing: float = 1.5) -> Acquisition:
@@ -82,10 +83,10 @@ def scan_mr(body: Body, rng: np.random.Generator, spacing: float = 1.5) -> Acqui
     # Clinicians outline a cavity wherever part of the slice's thickness shows it.
     drawn = tissues[layers // 2 :: layers]
     for layer in range(layers):
-        for cavity, walls in (LV, (Tissue.MYOCARDIUM,)), (RV, (Tissue.THIN_WALL,)):
+        for cavity, walls in (LV, (Material.MYOCARDIUM,)), (RV, (Material.THIN_WALL,)):
             shown = (LABELS[tissues[layer::layers]] == cavity) & np.isin(drawn, walls)
             drawn = np.where(shown, tissues[layer::layers], drawn)
-    return Acquisition.of(body, image, drawn, placement, placement)
+    return Acquisition.from_tissues(body, image, drawn, placement, placement)
 
 
 def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[Grid, Affine]:
@@ -102,7 +103,9 @@ def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[G
         pitch = max(spacing, 2.0) if u() < 0.4 else u(5, 8)
     count, width = max(4, round((top - bottom) / pitch) + 1), int(u(250, 320) / spacing)
     origin = np.array([*(rng.normal(0, 12, 2) - width * spacing / 2), top - (count - 1) * pitch])
-    return Grid((width, width, count), (spacing, spacing, pitch), origin), Affine.of(axes, pose.centre)
+    return Grid((width, width, count), (spacing, spacing, pitch), origin), Affine.from_linear(
+        axes, pose.centre
+    )
 
 
 def _mr_signal(
@@ -113,33 +116,37 @@ def _mr_signal(
     muscle, fat = u(0.14, 0.5), u(0.45, 1.7)
     levels = table(
         {
-            Tissue.AIR: 0,
-            Tissue.LUNG: u(0.01, 0.12),
-            Tissue.FAT: fat,
-            Tissue.INNER_FAT: fat * u(0.4, 1),
-            Tissue.HEART_FAT: fat * u(0.5, 1),
-            Tissue.PERICARDIUM: u(0.05, 0.5) if u() < 0.75 else u(0.5, 1.4),
-            Tissue.BONE: u(0.05, 0.5),
-            Tissue.MUSCLE: muscle * u(0.6, 1.1),
-            Tissue.LIVER: muscle * u(0.8, 1.6),
-            Tissue.SPLEEN: u(0.25, 0.8),
-            Tissue.GUT: muscle * u(0.7, 1.4),
-            Tissue.GUT_CONTENT: u(0.2, 1.8),
+            Material.AIR: 0,
+            Material.LUNG: u(0.01, 0.12),
+            Material.FAT: fat,
+            Material.INNER_FAT: fat * u(0.4, 1),
+            Material.HEART_FAT: fat * u(0.5, 1),
+            Material.PERICARDIUM: u(0.05, 0.5) if u() < 0.75 else u(0.5, 1.4),
+            Material.BONE: u(0.05, 0.5),
+            Material.MUSCLE: muscle * u(0.6, 1.1),
+            Material.LIVER: muscle * u(0.8, 1.6),
+            Material.SPLEEN: u(0.25, 0.8),
+            Material.GUT: muscle * u(0.7, 1.4),
+            Material.GUT_CONTENT: u(0.2, 1.8),
             _MUSCLES: muscle,
-            (Tissue.LV_MUSCLE, Tissue.RV_MUSCLE): muscle + u(-0.03, 0.17),
-            Tissue.LV_MESH: muscle + u(0.0, 0.5) * (1 - muscle),
-            Tissue.RV_MESH: muscle + u(0.15, 0.7) * (1 - muscle),
+            (Material.LV_MUSCLE, Material.RV_MUSCLE): muscle + u(-0.03, 0.17),
+            Material.LV_MESH: muscle + u(0.0, 0.5) * (1 - muscle),
+            Material.RV_MESH: muscle + u(0.15, 0.7) * (1 - muscle),
             _LEAFLETS: u(0.6, 1),
             LEFT_BLOOD: 1,
             RIGHT_BLOOD: u(0.7, 1.12),
-            Tissue.VESSEL: u(0.7, 1.5),
+            Material.VESSEL: u(0.7, 1.5),
         }
     )
     rough = table(
-        {(Tissue.INNER_FAT, Tissue.GUT_CONTENT, Tissue.BONE, Tissue.LUNG, Tissue.MUSCLE): u(0.1, 0.45)},
+        {
+            (Material.INNER_FAT, Material.GUT_CONTENT, Material.BONE, Material.LUNG, Material.MUSCLE): u(
+                0.1, 0.45
+            )
+        },
         u(0.02, 0.1),
     )
-    rough[[Tissue.LV_MESH, Tissue.RV_MESH, Tissue.LV, Tissue.RV]] = u(
+    rough[[Material.LV_MESH, Material.RV_MESH, Material.LV, Material.RV]] = u(
         (0.1, 0.1, 0.02, 0.03), (0.35, 0.35, 0.13, 0.17)
     )
     signal = levels[tissues] * np.exp(rough[tissues] * smooth_noise(grid, u(4, 12), rng))

@@ -1,1 +1,1 @@
-"""Speckle mixtures, tissue maps and window statistics."""
+"""Tissue characterization: the probability of tissue, and the statistics of speckle."""

@@ -9,9 +9,12 @@ from pydicom.datadict import tag_for_keyword
 from pydicom.tag import BaseTag
 
 from sonofuse.core.errors import InputError
-from sonofuse.io.dicom import GE_EXPORT
 from sonofuse.io.reading import existing_file
 
+GE_EXPORT = (
+    "Export it as a Cartesian volume, or open it in 3D Slicer with the SlicerHeart extension and save it "
+    "as NRRD."
+)
 _LARGE = 1 << 16  # longer values, such as vendors' raw data, stay on disk
 
 
@@ -19,7 +22,7 @@ def read_header(path: Path) -> tuple[pydicom.Dataset, int]:
     """The elements before the pixels, and where they end."""
     with existing_file(path).open("rb") as file:
         if file.read(9) == b"KRETZFILE":
-            raise InputError(f"{path} is a GE Kretz 3D volume, a proprietary format. {GE_EXPORT}")
+            raise InputError(path, "is a GE Kretz 3D volume, a proprietary format", GE_EXPORT)
         file.seek(0)
         return pydicom.dcmread(file, defer_size=_LARGE, stop_before_pixels=True, force=True), file.tell()
 

@@ -64,11 +64,13 @@ class Pixels:
         """Refuse a file that is cut short of this many planes, or that cannot be decoded."""
         check_size(self.path, self.size)
         if self._bits not in (8, 16, 32) or self.samples not in (1, 3) or not 0 < self._stored <= self._bits:
-            raise InputError(f"{self.path} has an unsupported pixel layout. Export it with 8 or 16 bits.")
+            raise InputError(self.path, "has an unsupported pixel layout", "Export it with 8 or 16 bits.")
         if not self._syntax.is_transfer_syntax or (self.is_compressed and not _can_decode(self._syntax)):
             raise InputError(
-                f"{self.path} is compressed as {self._syntax.name}, which cannot be decoded. "
-                "Export it uncompressed, or as JPEG or RLE."
+                self.path,
+                "is compressed as {}, which cannot be decoded",
+                "Export it uncompressed, or as JPEG or RLE.",
+                self._syntax.name,
             )
         with parsing(self.path, "DICOM"):
             whole = (

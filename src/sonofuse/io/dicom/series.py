@@ -9,15 +9,16 @@ from pydicom import Dataset
 from pydicom.uid import UID
 
 from sonofuse.core.errors import InputError
-from sonofuse.io.dicom import SeveralSeriesError, ultrasound
+from sonofuse.core.modality import ALIASES
+from sonofuse.io.dicom import ultrasound
 from sonofuse.io.dicom.header import read_header, text
 from sonofuse.io.dicom.pixels import Pixels
 from sonofuse.io.dicom.planes import Plane, read_planes
 from sonofuse.io.dicom.stacks import open_stack, places
+from sonofuse.io.listing import SeriesEntry, SeveralSeriesError, listed
+from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import cut_short, parsing
-from sonofuse.io.stored import Stored
 
-_MODALITIES = {"US": "us", "IVUS": "us", "CT": "ct", "MR": "mr"}
 _VENDOR_GROUPS = (0x200D, 0x7FE1)  # where Philips and GE keep their raw data
 _DIRECTORY = "1.2.840.10008.1.3.10"
 
@@ -37,19 +38,21 @@ class _Candidate:
     planes: list[Plane] = field(default_factory=list)
     notes: tuple[str, ...] = ()
 
-    def open(self, source: Path) -> Stored:
+    @property
+    def kind(self) -> str | None:
+        return ALIASES.get(self.modality.lower())
+
+    def open(self, source: Path) -> ImageProxy:
         if self.planes:
-            return open_stack(source, self.planes, _MODALITIES.get(self.modality))
+            return open_stack(source, self.planes, self.kind)
         with parsing(self.path, "DICOM"):
             dataset, end = read_header(self.path)
             if "Rows" not in dataset:
                 ultrasound.refuse_proprietary(dataset, self.path, end, end)
                 raise InputError(
-                    f"{self.path} holds no image in a standard form. Export it as a Cartesian volume."
+                    self.path, "holds no image in a standard form", "Export it as a Cartesian volume."
                 )
-            return ultrasound.open_clip(
-                dataset, Pixels(self.path, dataset, end), _MODALITIES.get(self.modality)
-            )
+            return ultrasound.open_clip(dataset, Pixels(self.path, dataset, end), self.kind)
 
     def __str__(self) -> str:
         size = "×".join(map(str, self.size[: 2 if self.size[2:] == (1,) else 3])) or "no standard image"
@@ -59,24 +62,21 @@ class _Candidate:
         return "".join(filter(str.isprintable, f"{self.modality} {size}{frames}  {name}{merged}".strip()))
 
 
-def open_series(source: Path, paths: list[Path], series: int | str | None) -> Stored:
+def open_series(source: Path, paths: list[Path], series: int | str | None) -> ImageProxy:
     candidates = _keyed(_join_slices(_gather(paths)))
     if not candidates:
-        raise InputError(f"{source} holds no DICOM image. Name an image file, or a folder of DICOM images.")
-    listing = tuple(f"{key}: {candidate}" for key, candidate in candidates.items())
+        raise InputError(source, "holds no DICOM image", "Name an image file, or a folder of DICOM images.")
+    listing = tuple(SeriesEntry(key, c.kind, c.size, c.frames, str(c)) for key, c in candidates.items())
     if series is None:
         # One volume among scouts, screenshots and single slices is plainly what is meant.
         chosen = [key for key, found in candidates.items() if found.size[2:] > (1,)] or list(candidates)
     else:
         chosen = _matching(candidates, str(series).strip())
+    if len(chosen) != 1 and series is None:
+        raise SeveralSeriesError(source, listing)
     if len(chosen) != 1:
-        problem = "several images" if chosen else f"no series {series}"
-        message = f"{source} holds {problem}. Choose one of these with --series:"
-        raise (
-            SeveralSeriesError(message, listing)
-            if series is None
-            else InputError("\n  ".join([message, *listing]))
-        )
+        cause = "holds several such series" if chosen else "holds no such series"
+        raise InputError(source, cause, "Choose one with --series.", listed(listing))
     candidate = candidates[chosen[0]]
     stored, notes = candidate.open(source), candidate.notes
     if series is None and len(candidates) > 1:

@@ -8,8 +8,8 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.io.dicom.planes import Plane
+from sonofuse.io.proxy import ImageProxy, check_grid
 from sonofuse.io.reading import check_size
-from sonofuse.io.stored import Stored, check_grid
 
 _SAME_PLACE = 0.02  # mm
 _ON_GRID = 0.05  # of the distance between slices
@@ -24,7 +24,7 @@ def places(planes: list[Plane]) -> list[list[Plane]]:
     return [sorted((planes[i] for i in run), key=lambda plane: plane.order) for run in runs]
 
 
-def open_stack(source: Path, planes: list[Plane], modality: str | None) -> Stored:
+def open_stack(source: Path, planes: list[Plane], modality: str | None) -> ImageProxy:
     slices = places(planes)
     check_size(source, (*planes[0].pixels.size, len(slices)))
     grid, notes = _grid([at[0] for at in slices])
@@ -33,7 +33,7 @@ def open_stack(source: Path, planes: list[Plane], modality: str | None) -> Store
     for pixels in dict.fromkeys(plane.pixels for plane in planes):
         pixels.check(pixels.planes)
     dtype = _rescaled_type(planes)
-    return Stored(
+    return ImageProxy(
         grid,
         lambda index: _assemble(phases[index], grid, dtype),
         len(phases),
@@ -77,7 +77,7 @@ def _grid(planes: list[Plane]) -> tuple[Grid, tuple[str, ...]]:
     lengths = np.linalg.norm(axes, axis=0)
     spacing = (*first.spacing, lengths[2]) if len(first.spacing) == 2 else None
     if spacing is None and count > 1:
-        raise InputError(f"{first.pixels.path} has positions but no pixel spacing. Export the series again.")
+        raise InputError(first.pixels.path, "has positions but no pixel spacing", "Export the series again.")
     return Grid((*first.pixels.size, count), spacing, np.array(first.position), axes / lengths), tuple(notes)
 
 
@@ -113,8 +113,10 @@ def _phases(
         notes = ("The slices have different numbers of phases, and are matched by trigger time.",)
     else:
         raise InputError(
-            f"{source} has from {min(map(len, slices))} to {max(map(len, slices))} images at each position, "
-            "and no trigger times to match them by. Files are probably missing: export the series again."
+            source,
+            f"has from {min(map(len, slices)):d} to {max(map(len, slices)):d} images at each position, "
+            "and no trigger times to match them by",
+            "Files are probably missing: export the series again.",
         )
     return columns, percentages, notes
 

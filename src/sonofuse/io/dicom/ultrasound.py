@@ -9,11 +9,10 @@ import numpy as np
 import pydicom
 
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import Grid
-from sonofuse.io.dicom import GE_EXPORT
-from sonofuse.io.dicom.header import numbers, private, text
+from sonofuse.core.grid import RAS_SIGNS, Grid
+from sonofuse.io.dicom.header import GE_EXPORT, numbers, private, text
 from sonofuse.io.dicom.pixels import Pixels
-from sonofuse.io.stored import RAS_TO_LPS, Stored, check_grid
+from sonofuse.io.proxy import ImageProxy, check_grid
 
 _PHILIPS_CARTESIAN = "1.2.840.113543.6.6.1.3.10002"
 _AFFINITI = "Philips US Imaging DD 036"
@@ -28,7 +27,7 @@ def layout(dataset: pydicom.Dataset, pixels: Pixels) -> tuple[Grid, int, tuple[s
         slices = _unpack(dataset[0x3001, 0x1001].value, "<I")
         steps = dataset.PhysicalDeltaX, dataset.PhysicalDeltaY, _unpack(dataset[0x3001, 0x1003].value, "<d")
         # It has no patient orientation. 3D Slicer takes its axes for RAS, so results line up there.
-        grid = Grid((*pixels.size, slices), tuple(10 * step for step in steps), direction=RAS_TO_LPS[:3, :3])
+        grid = Grid((*pixels.size, slices), tuple(10 * step for step in steps), direction=np.diag(RAS_SIGNS))
         return grid, pixels.planes, ()
     spacing = _decimals(private(dataset, 0x200D, _AFFINITI, 0x03))
     if len(spacing) == 3 and pixels.planes > 1:
@@ -43,7 +42,7 @@ def layout(dataset: pydicom.Dataset, pixels: Pixels) -> tuple[Grid, int, tuple[s
     return Grid(pixels.size, spacing or numbers(dataset, "PixelSpacing")[1::-1] or None), pixels.planes, notes
 
 
-def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) -> Stored:
+def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) -> ImageProxy:
     grid, frames, notes = layout(dataset, pixels)
     check_grid(pixels.path, grid, frames)
     slices = grid.size[2]
@@ -61,18 +60,19 @@ def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) ->
         voxels = np.stack([pixels.read(frame * slices + z) for z in range(slices)])
         return voxels if (slope, intercept) == (1, 0) else voxels * np.float32(slope) + np.float32(intercept)
 
-    return Stored(grid, read, frames, modality, notes)
+    return ImageProxy(grid, read, frames, modality, notes)
 
 
 def refuse_proprietary(dataset: pydicom.Dataset, path: Path, start: int, stop: int) -> None:
     """Refuse a volume that only its vendor can decode. The pixels, `start` to `stop`, are a screenshot."""
     if "KRETZ_US" in _creators(dataset, 0x7FE1) or _contains(path, b"KRETZ_US", stop, _CREATORS_BYTES):
-        raise InputError(f"{path} holds GE Kretz 3D ultrasound, a proprietary format. {GE_EXPORT}")
+        raise InputError(path, "holds GE Kretz 3D ultrasound, a proprietary format", GE_EXPORT)
     philips = any(name.startswith("Philips US Imaging") for name in _creators(dataset, 0x200D))
     if philips and ("Rows" not in dataset or _contains(path, b"UDM_USD_DATATYPE_DIN_3D", 0, start)):
         raise InputError(
-            f"{path} holds native Philips 3D ultrasound, a proprietary format. "
-            "Open it in QLAB and export it as Cartesian DICOM."
+            path,
+            "holds native Philips 3D ultrasound, a proprietary format",
+            "Open it in QLAB and export it as Cartesian DICOM.",
         )
 
 

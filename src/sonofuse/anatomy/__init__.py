@@ -1,0 +1,1 @@
+"""The structures of the heart, and the pose of a labelled organ."""

@@ -1,1 +1,0 @@
-"""Edge models: finding the organ, channels, structured forests and their training."""

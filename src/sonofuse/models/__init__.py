@@ -1,0 +1,1 @@
+"""Models of anatomy: finding an organ, mapping its edges, and training."""

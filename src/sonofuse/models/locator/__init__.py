@@ -1,0 +1,1 @@
+"""The small networks that find an organ in any pose."""

@@ -1,0 +1,148 @@
+"""A model's edge map and landmarks for an image."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sonofuse.core.errors import InputError, numerals
+from sonofuse.core.image import Image
+from sonofuse.core.parallel import own_threads
+from sonofuse.core.points import PointSet
+from sonofuse.core.provenance import provenance_of
+from sonofuse.filters.resample import resample
+from sonofuse.io.images import Choice, ImageSource, Spacing, map_frames, read_image, require_contrast
+from sonofuse.models.catalogue import ModelSource, load_model
+from sonofuse.models.detection import RECOGNISED, SURE, Detection
+from sonofuse.models.model import Model
+
+_UNSURE = "The model is not sure that it found its organ. Check that it is the right model for this image."
+_NOT_FOUND = "The model did not recognise its organ in this image, so the map has been faded out."
+
+
+def edge_map(
+    image: ImageSource,
+    model: ModelSource,
+    *,
+    region: int | None = None,
+    working_grid: bool = False,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+) -> Image:
+    """Map the probability, from 0 to 1, that each voxel lies on a boundary of the organ.
+
+    Parameters
+    ----------
+    image : path, or any image that `read` takes
+        An image file, or a folder of DICOM files.
+    model : {"us", "ct", "mr"}, path or Model
+        us, ct, mr, or a file that `sonofuse train` wrote.
+    region : int, optional
+        Map this training label in place of the edges. In the bundled models 1 is the right ventricle, 2 the
+        myocardium, 3 the left ventricle, and 4 the atria and great vessels.
+    working_grid : bool, optional
+        Give the model's own box around the organ, not the image's grid.
+    series, phase, spacing : optional
+        As for `read`.
+
+    Returns
+    -------
+    Image
+        Of float32. Where the model does not recognise its organ, the map fades to 0 and a note says so.
+
+    Raises
+    ------
+    InputError
+        If the image has no spacing that the model needs, or is 2D for a 3D model.
+
+    References
+    ----------
+    Oktay et al. Structured Decision Forests for Multi-modal Ultrasound Image Registration. MICCAI 2015.
+
+    Examples
+    --------
+    >>> cavity = sf.edge_map("demo/mr.nii.gz", "mr", region=3)
+    >>> bool(cavity.array.max() > 0.9)
+    True
+    """
+    loaded, source = load_model(model), read_image(image, series=series, phase=phase, spacing=spacing)
+    if region is not None and region not in loaded.labels:
+        raise InputError(None, "The model has no label {}", f"Choose from {numerals(loaded.labels)}.", region)
+    if working_grid and source.frames > 1:
+        raise InputError(
+            source.name, "is a sequence, whose frames have working grids of their own", "Give --phase."
+        )
+
+    @own_threads
+    def mapped(frame: Image) -> Image:
+        seen = _detect(frame, loaded)
+        prediction = seen.prediction
+        values = prediction.edges if region is None else prediction.probabilities[loaded.labels.index(region)]
+        # The forests draw an organ wherever they are put, so their map is only as likely as the pose.
+        values = values * np.float32(np.clip(1 + (seen.confidence - RECOGNISED) / 2, 0, 1))
+        notes = frame.notes
+        if seen.confidence < SURE:
+            notes += (_NOT_FOUND if seen.confidence < RECOGNISED else _UNSURE,)
+        if working_grid:
+            return Image(values, prediction.grid, notes=notes)
+        grid = replace(frame.grid, spacing=None) if loaded.in_pixels else frame.grid
+        return Image(resample(values, prediction.grid, grid), frame.grid, notes=notes)
+
+    return map_frames(source, mapped).made_from(loaded)
+
+
+@own_threads
+def find_landmarks(
+    image: ImageSource,
+    model: ModelSource,
+    *,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+) -> PointSet:
+    """Find the organ's landmarks: those that the model was trained with, or apex, base, septal and lateral.
+
+    Parameters
+    ----------
+    image : path, or any image that `read` takes
+        Of a sequence, the first frame is used.
+    model : {"us", "ct", "mr"}, path or Model
+        As for `edge_map`.
+    series, phase, spacing : optional
+        As for `read`.
+
+    Returns
+    -------
+    PointSet
+        Named points in LPS mm.
+
+    Raises
+    ------
+    InputError
+        If the model does not recognise its organ.
+
+    Examples
+    --------
+    >>> sf.find_landmarks("demo/mr.nii.gz", "mr").names
+    ('apex', 'base', 'septal', 'lateral')
+    """
+    loaded, source = load_model(model), read_image(image, series=series, phase=phase, spacing=spacing)
+    seen = _detect(source, loaded)
+    if seen.confidence < RECOGNISED - 2 or not np.isfinite(seen.prediction.landmarks.positions).all():
+        raise InputError(
+            None,
+            "The model does not recognise its organ in {}",
+            "Check the image and the model.",
+            source.name,
+        )
+    found = replace(seen.prediction.landmarks, provenance=provenance_of(source, loaded))
+    if loaded.in_pixels:
+        return replace(
+            found, positions=source.grid.to_points(replace(source.grid, spacing=None).to_indices(found))
+        )
+    return found
+
+
+def _detect(image: Image, model: Model) -> Detection:
+    require_contrast(image)
+    return model.detect(image)

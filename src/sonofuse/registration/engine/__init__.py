@@ -1,0 +1,1 @@
+"""What all methods share: features, similarities, and the rigid and B-spline fits."""

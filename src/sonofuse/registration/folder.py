@@ -1,0 +1,64 @@
+"""The files of a fusion's folder, in this format and the earlier one."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.transforms import Affine, Transform
+from sonofuse.io.ledger import RECORD
+from sonofuse.io.outputs import Layout
+from sonofuse.io.reading import parsing, read_text
+from sonofuse.io.records import SavedResult
+from sonofuse.registration.regions_on_scan import REGION_FILES
+from sonofuse.registration.tracking.track import TRACK_FILES
+from sonofuse.report.page import PAGE
+from sonofuse.report.slices import Pictures
+
+SCAN_ON_ECHO = "scan_on_echo.nii.gz"
+_FORWARD, _BACKWARD = "echo_to_scan.h5", "scan_to_echo.h5"
+_RIGID, _FIELD = "echo_to_scan_rigid.tfm", "echo_to_scan_field.nii.gz"
+_PICTURES = "pictures.json"
+_FIELD_STEP = 3.0  # mm between the vectors of the displacement field
+
+
+def fusion_layout(*, report: bool = True, track: bool = False, regions: object = None, **_: Any) -> Layout:
+    """The files that `register` and `save` will write with these options."""
+    extras = (PAGE, _PICTURES) * report + TRACK_FILES * track + REGION_FILES * (regions is not None)
+    return Layout("fusion", (RECORD, _FORWARD, _BACKWARD, _RIGID, _FIELD, SCAN_ON_ECHO, *extras))
+
+
+def write_transforms(
+    folder: Path, forward: Transform, backward: Transform, rigid: Affine, echo_grid: Grid
+) -> None:
+    from sonofuse.io.transforms import write_displacement_field, write_transform
+
+    for name, transform in (_FORWARD, forward), (_BACKWARD, backward), (_RIGID, rigid):
+        write_transform(transform, folder / name)
+    write_displacement_field(forward, echo_grid.with_step(_FIELD_STEP), folder / _FIELD)
+
+
+def read_transforms(saved: SavedResult) -> tuple[Transform, Transform]:
+    """From echo to scan, and back."""
+    from sonofuse.io.transforms import read_transform
+
+    paths = saved.file(_FORWARD), saved.file(_BACKWARD)
+    return read_transform(paths[0]), read_transform(paths[1])
+
+
+def write_pictures(folder: Path, pictures: Pictures) -> None:
+    """A result holds no copy of the echo, so it keeps what its report shows."""
+    (folder / _PICTURES).write_text(json.dumps(pictures._asdict()), encoding="utf-8")
+
+
+def read_pictures(saved: SavedResult) -> Pictures:
+    with parsing(saved.folder, "a fusion result"):
+        if saved.holds(_PICTURES):
+            return Pictures(**json.loads(read_text(saved.file(_PICTURES))))
+        if saved.record["format_version"] == 1 and saved.holds(PAGE):  # which kept them in the page alone
+            found = re.search(
+                '<script type="application/json" id="slices">(.*?)<', read_text(saved.file(PAGE))
+            )
+            return Pictures(json.loads(found[1]) if found else None)
+    return Pictures(None)

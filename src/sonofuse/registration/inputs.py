@@ -1,0 +1,177 @@
+"""Reading and checking what a registration is given."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.modality import evident_modality, modality_named
+from sonofuse.core.parallel import thread_map
+from sonofuse.core.provenance import provenance_of
+from sonofuse.core.transforms import Affine, PointMap, fit_rigid
+from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, require_contrast
+from sonofuse.io.points import PointPairs, holds_points, read_point_pairs
+from sonofuse.io.reading import FilePath, parsing, read_text
+from sonofuse.models.catalogue import ModelSource, load_model
+from sonofuse.registration.methods.method import Method
+from sonofuse.registration.methods.sides import Target
+from sonofuse.registration.methods.table import method_named
+from sonofuse.registration.plan import Plan
+from sonofuse.registration.result import Fusion
+
+
+class SitkTransform(Protocol):
+    def TransformPoint(self, point: Any) -> Any: ...
+
+
+Start: TypeAlias = Literal["auto", "header"] | PointPairs | PointMap | SitkTransform | Fusion
+
+
+def make_plan(
+    scan: Image,
+    extent: Grid,
+    modality: str | None,
+    method: str | Method,
+    rigid: bool,
+    echo_model: ModelSource | None,
+    scan_model: ModelSource | None,
+    start: Start,
+) -> Plan:
+    """A start that deforms is taken at its nearest rigid pose over the middle of `extent`."""
+    require_volume(scan)
+    require_contrast(scan)
+    if scan.frames > 1:
+        remedy = "Choose one with --phase: in a cine MR, 0 is usually end-diastole."
+        raise InputError(scan.name, f"holds {scan.frames:d} phases", remedy)
+    if isinstance(start, str | os.PathLike) and not _is_word(start) and Path(start).expanduser().is_dir():
+        start = Fusion.load(start)
+    models = [None if model is None else load_model(model) for model in (echo_model, scan_model)]
+    target = Target(scan, modality_named(modality) if modality else None, models[1])
+    return Plan(
+        target,
+        method_named(method),
+        models[0],
+        _read_start(start, extent),
+        rigid,
+        provenance_of(*models, None if _is_word(start) else start),
+    )
+
+
+def read_pair(
+    echo: ImageSource,
+    scan: ImageSource,
+    *,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    echo_spacing: Spacing = None,
+    scan_spacing: Spacing = None,
+) -> tuple[Image, Image]:
+    readers = (
+        lambda: read_image(echo, spacing=echo_spacing),
+        lambda: read_image(scan, series=series, phase=phase, spacing=scan_spacing),
+    )
+    images = thread_map(lambda reader: reader(), readers)
+    if spacing is not None:
+        lacking = [index for index, image in enumerate(images) if image.grid.spacing is None]
+        if (len(lacking) == 2 and images[0].grid.size != images[1].grid.size) or (
+            not lacking and echo_spacing is not None
+        ):
+            cause = "One --spacing cannot tell which of the two images it is for"
+            raise InputError(None, cause, "Give --echo-spacing and --scan-spacing instead.")
+        for index in lacking or [0]:
+            images[index] = read_image(images[index], spacing=spacing)
+    require_volume(images[0])
+    if images[0].frames == 1:
+        require_contrast(images[0])
+    _require_echo_first(*images)
+    return images[0], images[1]
+
+
+def _require_echo_first(echo: Image, scan: Image) -> None:
+    kind = echo.modality or evident_modality(echo)
+    if (
+        kind == "mr" and not echo.modality
+    ):  # a 16-bit echo can pass for one, so the other image must be the cone
+        shares = [(image.volume[::4, ::4, ::4] > 0).mean() for image in (echo, scan)]
+        if not (shares[0] > 0.7 > shares[1] and (scan.modality or evident_modality(scan)) in (None, "us")):
+            return
+    if kind in ("ct", "mr"):
+        raise InputError(
+            echo.name, f"appears to be {kind.upper()}, not ultrasound", "Give the echo first, then the scan."
+        )
+
+
+def require_volume(image: Image) -> None:
+    if min(image.grid.size) < 3:
+        raise InputError(image.name, "is not a volume: it is {}", "Registration needs 3D images.", image.grid)
+    if image.grid.spacing is None:
+        raise InputError(image.name, "does not state its spacing", "Give it in mm with --spacing.")
+
+
+def _read_start(start: Start, extent: Grid) -> Affine | None:
+    """The rigid pose that a start amounts to, or None to search."""
+    if _is_word(start):
+        return Affine() if str(start).lower() == "header" else None
+    name = start if isinstance(start, str | os.PathLike) else "The start"
+    if (mapping := _as_mapping(start)) is None:
+        source, target = (points.positions for points in read_point_pairs(start))  # type: ignore[arg-type]
+    else:
+        source = extent.centre + (extent.corners - extent.centre) / 3
+        target = mapping(source)
+    if not np.isfinite(target).all():
+        raise InputError(name, "holds values that are not numbers", "Correct them.")
+    spreads = [np.linalg.svd(points - points.mean(axis=0), compute_uv=False) for points in (source, target)]
+    if len(source) < 3 or min(spread[1] for spread in spreads) < 1:
+        raise InputError(name, "does not fix a rotation", "Give three or more pairs that are not in a line.")
+    pose = fit_rigid(source, target)
+    mirrored = fit_rigid(source * (-1, 1, 1), target)(source * (-1, 1, 1))
+    misses = [np.linalg.norm(placed - target, axis=1).mean() for placed in (pose(source), mirrored)]
+    if misses[0] > max(5, 3 * misses[1]):
+        raise InputError(name, "describes a mirror image", "Check the order of the points and their axes.")
+    return pose
+
+
+def _is_word(start: object) -> bool:
+    return isinstance(start, str) and start.lower() in ("auto", "header")
+
+
+def _as_mapping(start: Any) -> PointMap | None:
+    """None for pairs of points."""
+    if isinstance(start, Fusion):
+        return start.rigid
+    if isinstance(start, str | os.PathLike):
+        if not Path(start).expanduser().exists():
+            raise InputError(
+                start, "does not exist", "Start from auto, header, a transform, points or a result."
+            )
+        if holds_points(start) and not _holds_transform(start):
+            return None
+        from sonofuse.io.transforms import read_transform
+
+        return read_transform(start)
+    if hasattr(start, "TransformPoint"):
+        from sonofuse.io.transforms import from_sitk_transform
+
+        return from_sitk_transform(start)
+    if callable(start):
+        return start
+    if isinstance(start, np.ndarray | list | tuple) and len(start) == 4:
+        with parsing("The start", "a 4×4 matrix"):
+            matrix = np.array(start, float)
+        if matrix.shape == (4, 4):
+            if not np.allclose(matrix[3], (0, 0, 0, 1)):
+                raise InputError(
+                    None, "The start's last row is not 0, 0, 0, 1", "Put the shift in the last column."
+                )
+            return Affine(matrix)
+    return None
+
+
+def _holds_transform(path: FilePath) -> bool:
+    """A .txt file may hold points or an ITK transform."""
+    return str(path).lower().endswith(".txt") and read_text(path).startswith("#Insight Transform")

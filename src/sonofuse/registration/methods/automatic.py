@@ -1,0 +1,42 @@
+"""`auto`: the anatomical method where both images show a heart, and otherwise one that needs no training."""
+
+from dataclasses import dataclass, field, replace
+
+from sonofuse.core.transforms import Affine
+from sonofuse.models.catalogue import load_model
+from sonofuse.models.detection import RECOGNISED, SURE
+from sonofuse.registration.methods.anatomical import AnatomicalMethod
+from sonofuse.registration.methods.intensity.method import LC2, ORIENTATION
+from sonofuse.registration.methods.method import Alignment, Method
+from sonofuse.registration.methods.sides import Source, Target
+from sonofuse.registration.quality.checks import recognition
+
+
+@dataclass(frozen=True)
+class AutomaticMethod:
+    name: str = "auto"
+    for_hearts: Method = field(default_factory=AnatomicalMethod)
+    for_scans: Method = ORIENTATION
+    for_echoes: Method = LC2
+    faint: float = RECOGNISED - 1
+    """The least confidence that a clear heart in the other image can vouch for."""
+
+    def align(self, echo: Source, scan: Target, start: Affine | None, rigid: bool) -> Alignment:
+        if echo.own_model or scan.own_model or self._both_show_a_heart(echo, scan):
+            return self.for_hearts.align(echo, scan, start, rigid)
+        found = (self.for_echoes if scan.is_echo else self.for_scans).align(echo, scan, start, rigid)
+        in_scan = scan.detection_by(load_model(scan.modality or "mr"))
+        confidences = {"echo": echo.detection.confidence, "scan": in_scan.confidence}
+        unsure, sure = sorted(confidences, key=confidences.__getitem__)
+        if confidences[sure] > SURE:  # a heart in one image only is doubtful, but need not have failed
+            found = replace(
+                found, checks=(*found.checks, recognition(unsure, confidences[unsure], failed=-100))
+            )
+        note = f"The images do not both show a heart that the models know, so {found.method.name} was used."
+        return replace(found, notes=(note,))
+
+    def _both_show_a_heart(self, echo: Source, scan: Target) -> bool:
+        confidence = echo.detection.confidence
+        if confidence < (self.faint if scan.modality else SURE):
+            return False
+        return scan.detection.confidence > max(self.faint, 2 * SURE - confidence)

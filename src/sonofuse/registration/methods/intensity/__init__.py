@@ -1,0 +1,1 @@
+"""Registration of any organ by its grey values, without training."""

@@ -1,0 +1,161 @@
+"""`pem`: the method of Oktay et al. (2015), on probabilistic edge maps alone."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sonofuse.core.transforms import Affine, Chain, Transform, fit_rigid
+from sonofuse.filters.resample import resample, shrink
+from sonofuse.filters.smooth import gaussian, masked_gaussian
+from sonofuse.models.detection import Detection, Prediction
+from sonofuse.registration.engine.blocks import block_products, peak_shifts, trimmed_rigid_fit
+from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
+from sonofuse.registration.engine.features import Features
+from sonofuse.registration.engine.optimise import conjugate_gradients
+from sonofuse.registration.engine.rigid import refine_rigid
+from sonofuse.registration.engine.similarity import Level, LocalCorrelation
+from sonofuse.registration.methods.chambers import Chambers, stretches, wall_points
+from sonofuse.registration.methods.method import Alignment
+from sonofuse.registration.methods.sides import Source, Target
+from sonofuse.registration.quality import checks as evidence
+from sonofuse.registration.quality.verdict import Check
+
+
+@dataclass(frozen=True)
+class EdgeMapMethod:
+    """Block matching from the landmarks, then a B-spline on the local correlation. Lengths are in organ sizes."""
+
+    name: str = "pem"
+
+    block_voxels: int = 8
+    block_shifts: int = 2
+    most_blocks: int = 400
+    least_correlation: float = 0.3
+    peak_width: float = 0.04
+    """Shifts within about this much of a block's best correlation share its vote: along a smooth wall, all do."""
+    rounds: int = 8
+
+    similarity: LocalCorrelation = field(default=LocalCorrelation(weights=(1.0,), floors=(0.04,)))
+    cell: float = 0.3
+    least_edge: float = 0.1
+    stiffness: Stiffness = field(default_factory=lambda: Stiffness(knots=0.4, bending=1.5))
+    iterations: int = 8
+
+    agreement: float = 0.075
+    """The distance from a fit of the grey values at which the result is doubtful."""
+
+    def align(self, echo: Source, scan: Target, start: Affine | None, rigid: bool) -> Alignment:
+        in_echo, in_scan, size = echo.detection, scan.detection, echo.detection.pose.size
+        pyramid = list(zip(edge_pyramid(in_echo.prediction), edge_pyramid(in_scan.prediction), strict=True))
+        pose = start or landmark_start(in_echo.prediction, in_scan.prediction)
+        for edges in pyramid:
+            pose = self.match_blocks(*edges, pose)
+        transform: Transform = pose
+        if not rigid:
+            levels = [
+                Level.from_band(
+                    ours, ours.values[..., 0] > self.least_edge, self.cell * size, theirs, self.similarity
+                )
+                for ours, theirs in pyramid
+            ]
+            stiffness = self.stiffness.at_size(size)
+            spline = fit_deformation(
+                levels, pose, echo.image.grid, stiffness, conjugate_gradients, self.iterations
+            )
+            transform = Chain((spline, pose))
+        return Alignment(
+            self, pose, transform, self._checks(in_echo, in_scan, pose, transform), in_echo, in_scan
+        )
+
+    def match_blocks(self, echo: Features, scan: Features, pose: Affine) -> Affine:
+        """Match blocks of the edge maps and fit a pose to them, until it stops moving."""
+        edges, scan_edges = echo.values[..., 0], np.ascontiguousarray(scan.values[..., 0])
+        corners = self._busy_blocks(edges * echo.known)
+        centres = echo.grid.to_points(corners[:, ::-1] + (self.block_voxels - 1) / 2)
+        for _ in range(self.rounds):
+            known = resample(scan.known, scan.grid, echo.grid, pose, nearest=True) * echo.known
+            warped = np.pad(
+                resample(scan_edges, scan.grid, echo.grid, pose, outside=None), self.block_shifts, "edge"
+            )
+            scores = block_correlations(edges, warped, known, corners, self.block_voxels)
+            best = scores.max(axis=(1, 2, 3), initial=0, keepdims=True)
+            if (matched := best.ravel() > self.least_correlation).sum() < 6:
+                break
+            shifts = (
+                peak_shifts(np.exp((scores - best)[matched] / self.peak_width)) @ echo.grid.affine[:3, :3].T
+            )
+            correction = trimmed_rigid_fit(centres[matched], centres[matched] + shifts)
+            pose = pose @ correction
+            if np.abs(correction(centres) - centres).max() < 0.05 * echo.grid.step.min():
+                break
+        return pose
+
+    def _busy_blocks(self, edges: np.ndarray) -> np.ndarray:
+        """Corners (z, y, x) of half-overlapping blocks that hold structure. Most of an edge map holds none."""
+        if min(edges.shape) < self.block_voxels:
+            return np.zeros((0, 3), int)
+        stride, blocks = (
+            self.block_voxels // 2,
+            np.lib.stride_tricks.sliding_window_view(edges, (self.block_voxels,) * 3),
+        )
+        spread = blocks[::stride, ::stride, ::stride].std(axis=(3, 4, 5))
+        corners = stride * np.argwhere(spread > 0.5 * spread.max())
+        return corners[:: 1 + len(corners) // self.most_blocks]
+
+    def _checks(
+        self, echo: Detection, scan: Detection, pose: Affine, transform: Transform
+    ) -> tuple[Check, ...]:
+        """Smooth edges can slide along each other unseen, so the verdict asks the grey values where they would go."""
+        chambers = Chambers.from_prediction(echo.prediction, is_echo=True)
+        level = chambers.fit_level(Chambers.from_prediction(scan.prediction, is_echo=False))
+        by_grey = refine_rigid(level, pose, stretches(scan.pose, *chambers.tuning.stretch_costs))
+        gap = evidence.distance(transform, by_grey, wall_points(echo.pose))
+        return (
+            *evidence.anatomy(echo, scan, transform),
+            *evidence.proportions(echo, scan, transform),
+            evidence.inliers(level.overlap(by_grey), by_grey),
+            evidence.agreement(gap, self.agreement * scan.pose.size),
+        )
+
+
+def block_correlations(
+    echo: np.ndarray, scan: np.ndarray, known: np.ndarray, corners: np.ndarray, side: int
+) -> np.ndarray:
+    """The correlation over each block's known voxels, for each shift. 0 where it is flat or mostly unknown."""
+    masked = echo * known
+    own = block_products(
+        np.array([known, masked, masked * echo]), np.ones((3, *echo.shape), np.float32), corners, side
+    )
+    joint = block_products(
+        np.array([known, known, masked]), np.array([scan, scan * scan, scan]), corners, side
+    )
+    (count, e, ee), (s, ss, es) = own.astype(float).swapaxes(0, 1), joint.astype(float).swapaxes(0, 1)
+    enough, count = count >= side**3 / 2, np.maximum(count, 1)
+    variances = np.maximum((ee - e * e / count) * (ss - s * s / count), 0)
+    return enough * (es - e * s / count) / np.sqrt(variances + 1e-7 * count**2)
+
+
+def landmark_start(echo: Prediction, scan: Prediction) -> Affine:
+    """The rigid fit of the landmarks that both models found; without three of those, of their frames."""
+    found = [dict(zip(seen.landmarks.names, seen.landmarks.positions, strict=True)) for seen in (echo, scan)]
+    pairs = np.array([(at, found[1][name]) for name, at in found[0].items() if name in found[1]]).reshape(
+        -1, 2, 3
+    )
+    pairs = pairs[np.isfinite(pairs).all(axis=(1, 2))]
+    return (
+        fit_rigid(pairs[:, 0], pairs[:, 1])
+        if len(pairs) >= 3
+        else scan.pose.frame @ echo.pose.frame.inverse()
+    )
+
+
+def edge_pyramid(prediction: Prediction) -> list[Features]:
+    """The edge map at half its resolution, then in full."""
+    edges, grid = masked_gaussian(prediction.edges, prediction.known, 0.7), prediction.grid
+    (halved, coarse), (share, _) = (
+        shrink(volume, grid, 2 * grid.step[0]) for volume in (edges, prediction.known)
+    )
+    return [
+        Features.from_channels([gaussian(halved, 0.5)], share > 0.5, coarse),
+        Features.from_channels([edges], prediction.known, grid),
+    ]

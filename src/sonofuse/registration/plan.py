@@ -1,0 +1,49 @@
+"""A scan and the options for registering echoes to it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sonofuse.core.image import Image
+from sonofuse.core.provenance import Provenance
+from sonofuse.core.transforms import Affine
+from sonofuse.models.model import Model
+from sonofuse.registration.methods.method import Alignment, Method
+from sonofuse.registration.methods.sides import Source, Target
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    scan: Target
+    method: Method
+    echo_model: Model | None
+    start: Affine | None
+    """None to search."""
+    rigid: bool
+    provenance: Provenance
+    """Of the models and the start."""
+
+    def align(self, echo: Image) -> Alignment:
+        return self.method.align(Source(echo, self.echo_model), self.scan, self.start, self.rigid)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As a result records them."""
+        start = "auto" if self.start is None else self.start.matrix
+        return {
+            "method": self.method.name,
+            "modality": self.scan.modality,
+            "rigid": self.rigid,
+            "start": start,
+        }
+
+
+@contextmanager
+def timed(timings: dict[str, float], step: str) -> Iterator[None]:
+    began = time.perf_counter()
+    yield
+    timings[step] = time.perf_counter() - began

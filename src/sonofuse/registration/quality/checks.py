@@ -1,0 +1,151 @@
+"""The checks on a registration that rests on two edge models."""
+
+import numpy as np
+
+from sonofuse.core.transforms import Transform
+from sonofuse.filters.resample import sample
+from sonofuse.models.detection import RECOGNISED, SURE, Detection, Prediction
+from sonofuse.registration.engine.bspline import jacobians
+from sonofuse.registration.engine.similarity import Match
+from sonofuse.registration.quality.verdict import Check
+
+_USUAL_MATCH = 0.85  # of two models' cavities, where the pose is right
+_LOCATOR_ERROR = 1.15  # between two estimates of one size
+
+
+def recognition(side: str, confidence: float, failed: float = RECOGNISED - 2) -> Check:
+    return Check(
+        f"{side}_confidence",
+        confidence,
+        SURE,
+        failed,
+        f"The model is not sure that the {side} shows the organ that it knows: for the bundled models, the left "
+        "ventricle. Check the image, its modality and its spacing.",
+    )
+
+
+def anatomy(echo: Detection, scan: Detection, transform: Transform) -> list[Check]:
+    """Whether both models found the organ, and whether the transform lays one on the other."""
+    inside, other = cavity_points(echo.prediction), scan.prediction
+    landed, growth = transform(inside), _growth(transform, inside)
+    covered = sample(other.known, other.grid, landed) > 0.5
+    on_cavity = sample(other.probability(other.roles.cavity), other.grid, landed) > 0.5
+    shared = on_cavity.sum() * echo.prediction.grid.step.prod() * np.median(growth) / other.grid.step.prod()
+    return [
+        recognition("echo", echo.confidence),
+        recognition("scan", scan.confidence),
+        Check(
+            "overlap",
+            float(min(covered.mean(), shared / len(cavity_points(other)) / _USUAL_MATCH)),
+            0.7,
+            0.25,
+            "The two images share too little of the chamber to pin the pose down. Use images that show more of it; "
+            "or, if you gave --start, check that it puts them together.",
+        ),
+        Check(
+            "chamber_match",
+            float(on_cavity.sum() / max(covered.sum(), 1)),
+            0.68,
+            0.45,
+            "The chamber in the echo does not land on the chamber in the scan. Check that both show the same "
+            "phase of the same heart.",
+        ),
+        Check(
+            "jacobian_ratio",
+            float(growth.max() / growth.min()),
+            3,
+            8,
+            "The deformation squeezes some of the chamber far more than the rest. Try --rigid.",
+        ),
+    ]
+
+
+def proportions(echo: Detection, scan: Detection, transform: Transform) -> list[Check]:
+    """Whether the two organs are of one size and shape. A wrong spacing shows here."""
+    cavities = cavity_points(echo.prediction), cavity_points(scan.prediction)
+    fitted = np.median(_growth(transform, cavities[0])) ** (1 / 3)
+    located = max(scan.pose.size / echo.pose.size, echo.pose.size / scan.pose.size) / _LOCATOR_ERROR
+    lengths = [
+        np.std(cavity @ at.pose.axes[:, 2]) + 1 for cavity, at in zip(cavities, (echo, scan), strict=True)
+    ]
+    return [
+        Check(
+            "size_mismatch",
+            float(max(fitted, 1 / fitted, located)),
+            1.26,
+            1.7,
+            "The organ differs in size between the images by more than a heartbeat explains. Check both spacings.",
+        ),
+        Check(
+            "length_mismatch",
+            float(max(lengths) / min(lengths)),
+            1.15,
+            1.8,
+            "The chamber is much longer in one image than in the other. Check both spacings, the phase, and that "
+            "neither image cuts it off.",
+        ),
+    ]
+
+
+def rigidity(left_over: float) -> Check:
+    return Check(
+        "contraction_left",
+        left_over,
+        3.5,
+        100,
+        "The organ differs in shape between the images, and a rigid result leaves that as error. Drop --rigid.",
+    )
+
+
+def inliers(match: Match, transform: Transform) -> Check:
+    """The share of the echo's walls whose last channel, the grey values, resembles the scan's there."""
+    sizes, first = np.diff(match.cells), match.cells[:-1]
+    echo, scan = match.values[:, -1], match.scan.at(transform(match.points))[0][:, -1]
+    echo, scan = (
+        values - np.repeat(np.add.reduceat(values, first) / sizes, sizes) for values in (echo, scan)
+    )
+    both, ours, theirs = (np.add.reduceat(product, first) for product in (echo * scan, echo**2, scan**2))
+    return Check(
+        "inliers",
+        float(sizes[both > 0.6 * np.sqrt(ours * theirs) + 1e-3 * sizes].sum() / max(sizes.sum(), 1)),
+        0.25,
+        0.04,
+        "Few of the echo's walls look like the scan's where they land. Check that the echo shows the chamber.",
+    )
+
+
+def margin(lead: float) -> Check:
+    return Check(
+        "margin",
+        lead,
+        0.14,
+        -0.15,
+        "Another pose fits about as well or better, often a roll about the long axis. Check the right ventricle "
+        "in the overlay; if it is wrong, give point pairs with --start.",
+    )
+
+
+def agreement(distance: float, limit: float) -> Check:
+    return Check(
+        "disagreement",
+        distance,
+        limit,
+        4 * limit,
+        "Independent fits end in different places, so the pose is only loosely determined. Check the overlay.",
+    )
+
+
+def cavity_points(prediction: Prediction) -> np.ndarray:
+    """The voxels of the organ's cavity; at least the likeliest one."""
+    cavity = prediction.probability(prediction.roles.cavity)
+    return prediction.grid.points(cavity >= min(0.5, cavity.max()))
+
+
+def distance(one: Transform, other: Transform, points: np.ndarray) -> float:
+    """How far apart two transforms put some points, on average."""
+    return float(np.linalg.norm(one(points) - other(points), axis=1).mean())
+
+
+def _growth(transform: Transform, points: np.ndarray) -> np.ndarray:
+    """The change of volume at a few hundred of the points."""
+    return np.maximum(jacobians(transform, points[:: 1 + len(points) // 400]), 1e-3)

@@ -1,0 +1,180 @@
+"""Registering an echo to a scan."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.parallel import own_threads
+from sonofuse.core.progress import Progress, part, silent
+from sonofuse.core.provenance import provenance_of
+from sonofuse.io.images import Choice, ImageSource, Spacing, require_contrast
+from sonofuse.models.catalogue import ModelSource
+from sonofuse.registration.assemble import assemble_fusion
+from sonofuse.registration.inputs import Start, make_plan, read_pair
+from sonofuse.registration.methods.method import Method
+from sonofuse.registration.plan import timed
+from sonofuse.registration.regions_on_scan import Regions, read_regions
+from sonofuse.registration.result import Fusion
+from sonofuse.registration.tracking.phase import best_frame
+from sonofuse.registration.tracking.track import track_sequence
+from sonofuse.tissue.result import Tissue
+
+_LINEAR_ENVELOPE = "The regions' speckle parameters take the echo for a linear envelope. "
+"For a log-compressed B-mode, give --dynamic-range."
+
+
+@own_threads
+def register(
+    echo: ImageSource,
+    scan: ImageSource,
+    *,
+    modality: str | None = None,
+    method: str | Method = "auto",
+    rigid: bool = False,
+    echo_model: ModelSource | None = None,
+    scan_model: ModelSource | None = None,
+    start: Start = "auto",
+    frame: int | None = None,
+    track: bool = False,
+    regions: ImageSource | None = None,
+    dynamic_range: float | None = None,
+    tissue: Tissue | None = None,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    echo_spacing: Spacing = None,
+    scan_spacing: Spacing = None,
+    progress: Progress = silent,
+) -> Fusion:
+    """Align a 3D echo with a CT, an MR or another echo, and say whether to trust the result.
+
+    Parameters
+    ----------
+    echo : path, or any image that `read` takes
+        A 3D or 4D ultrasound image.
+    scan : path, or any image that `read` takes
+        An image file, or a folder of DICOM files. --series and --phase choose within it.
+    modality : {"ct", "mr", "us"}, optional
+        Of the scan: ct, mr or us. By default it is read from the file or its values.
+    method : str or Method, optional
+        auto; regions or pem, which use models; or orientation, lc2, ssc, lnmi, gradient or phase, which need none.
+
+        `auto` takes `regions` where the models recognise a heart in both images or you give a model, and
+        otherwise the best method that needs none. `pem` is the method of Oktay et al.
+    rigid : bool, optional
+        Turn and shift only.
+    echo_model : path or Model, optional
+        Your own model for the echo.
+    scan_model : path or Model, optional
+        Your own model for the scan.
+    start : {"auto", "header"}, path, transform, pairs of points or Fusion, optional
+        auto, which finds a heart in any pose; header; an earlier result's folder; or a file with an
+        echo-to-scan transform or three or more pairs of points.
+
+        In memory, a transform is a 4×4 matrix in LPS mm, SimpleITK's, ours, or any function of points. Pairs are
+        two arrays of shape (n, 3), the echo's first, or one of shape (n, 6). Only the rigid part is used.
+    frame : int, optional
+        The frame of a 4D echo, counted from 0. By default, the one that best matches the scan's phase.
+    track : bool, optional
+        Also follow the whole sequence, with a transform and a verdict for each frame.
+    regions : path, or any image that `read` takes, optional
+        Labels on the scan. The result then has a row for each, and the echo and its maps on the scan's grid.
+    dynamic_range : float, optional
+        Of a log-compressed echo, in dB, for the regions' speckle parameters.
+    tissue : Tissue, optional
+        The echo's tissue result, for the regions. By default it is mapped with the default options.
+    series, phase : optional
+        As for `read`, for the scan.
+    spacing : float or sequence of float, optional
+        In mm, x first, for the image that has none; if both have one, in place of the echo's.
+    echo_spacing : float or sequence of float, optional
+        The echo's spacing in mm, x first, in place of its file's.
+    scan_spacing : float or sequence of float, optional
+        The scan's spacing in mm, x first, in place of its file's.
+    progress : callable, optional
+        Called with the name of each step and the share of the work that is done.
+
+    Returns
+    -------
+    Fusion
+        A registration that goes wrong raises nothing: its `verdict` says so.
+
+    Raises
+    ------
+    InputError
+        If an image cannot be read, is no volume or has no spacing, or if the two seem to be swapped.
+
+    References
+    ----------
+    Oktay et al. Structured Decision Forests for Multi-modal Ultrasound Image Registration. MICCAI 2015.
+
+    Examples
+    --------
+    >>> fusion = sf.register("demo/echo.nii.gz", "demo/mr.nii.gz")
+    >>> fusion
+    Fusion: good (deformable, by regions)
+    >>> sf.register("demo/echo.nii.gz", "demo/mr.nii.gz", start=fusion, rigid=True).method
+    'regions'
+    """
+    timings: dict[str, float] = {}
+    progress("Reading", 0)
+    with timed(timings, "reading"):
+        sequence, scan = read_pair(
+            echo,
+            scan,
+            series=series,
+            phase=phase,
+            spacing=spacing,
+            echo_spacing=echo_spacing,
+            scan_spacing=scan_spacing,
+        )
+        echo = sequence.frame(frame or 0)
+        if track and sequence.frames == 1:
+            raise InputError(sequence.name, "has one frame, so there is nothing to track", "Give a 4D echo.")
+        plan = make_plan(scan, echo.grid, modality, method, rigid, echo_model, scan_model, start)
+        labels = None if regions is None else read_regions(regions, scan.grid)
+        plan = replace(plan, provenance=provenance_of(plan, labels, tissue))
+
+    notes, searching = [], frame is None and sequence.frames > 1
+    chosen_at = 0.2 if track or not searching else 0.7
+    if searching:
+        with timed(timings, "choosing the frame"):
+            frame = best_frame(sequence, plan, part(progress, 0.05, chosen_at))
+            echo = sequence.frame(frame)
+        notes.append(f"Of frames 0 to {sequence.frames - 1}, frame {frame} matches the scan's phase best.")
+
+    progress("Registering", chosen_at)
+    with timed(timings, "registering"):
+        require_contrast(echo)
+        alignment = plan.align(echo)
+
+    tracked = None
+    if track:
+        with timed(timings, "tracking"):
+            tracked = track_sequence(sequence, plan, alignment, part(progress, 0.25, 0.9))
+        alignment = replace(
+            alignment, checks=(*alignment.checks, *tracked.checks(frame or 0, alignment.rigid, echo.grid))
+        )
+
+    fusion, measured = assemble_fusion(alignment, echo, plan, timings), None
+    if labels is not None and fusion.verdict == "failed":
+        notes.append("The registration failed, so the regions were not measured.")
+    elif labels is not None:
+        progress("Measuring the regions", 0.9)
+        with timed(timings, "regions"):
+            transforms = fusion.echo_to_scan, fusion.scan_to_echo
+            measured = Regions.measure(
+                labels, sequence, frame or 0, *transforms, fusion.provenance, tissue, dynamic_range
+            )
+        notes += [_LINEAR_ENVELOPE] * (dynamic_range is None)
+
+    options = {**fusion.options, "frame": frame, "track": track, "dynamic_range": dynamic_range}
+    return replace(
+        fusion,
+        notes=(*fusion.notes, *notes),
+        options=options,
+        timings=timings,
+        track=tracked,
+        regions=measured,
+    )

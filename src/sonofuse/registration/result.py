@@ -1,0 +1,339 @@
+"""What `register` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+from immutabledict import immutabledict
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.lazy import Lazy
+from sonofuse.core.parallel import own_threads, thread_map
+from sonofuse.core.provenance import Provenance, provenance_of
+from sonofuse.core.transforms import Affine, Transform
+from sonofuse.io.images import Choice, Spacing, write_image
+from sonofuse.io.outputs import staged_folder
+from sonofuse.io.reading import FilePath, parsing
+from sonofuse.io.records import Fingerprinted, grid_from_record, grid_to_record, open_result, write_record
+from sonofuse.registration.carry import Cargo, Leg, Side, Typed, carry
+from sonofuse.registration.folder import (
+    SCAN_ON_ECHO,
+    fusion_layout,
+    read_pictures,
+    read_transforms,
+    write_pictures,
+    write_transforms,
+)
+from sonofuse.registration.quality.verdict import Check, Checks, Verdict
+from sonofuse.registration.regions_on_scan import Regions
+from sonofuse.registration.tracking.track import Track
+from sonofuse.report.fusion import fusion_figure, fusion_page
+from sonofuse.report.page import PAGE, embed
+from sonofuse.report.slices import Pictures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fusion:
+    """An echo aligned with a scan, from `register`. The transforms are named for the way that they map points.
+
+    Attributes
+    ----------
+    echo_to_scan, scan_to_echo : Transform
+        Call one with points of shape (3,) or (n, 3), in LPS mm. Each has `inverse()` and `to_sitk()`.
+    rigid : Affine
+        From echo to scan, before any deformation. Its `matrix` is 4×4.
+    verdict : {"good", "doubtful", "failed"}
+        The worst of the checks.
+    checks : sequence of Check
+        All the evidence, each with a `name`, `value` and `verdict`. `checks["overlap"]` finds one by name.
+    method : str
+        The method that did the work.
+    echo_grid, scan_grid : Grid
+        Of the two images.
+    track : sequence of TrackedFrame, or None
+        With `track=True`, the transforms and the verdict of every frame.
+    regions : Regions or None
+        With `regions=`, a row for each label in `rows`, and the echo's maps on the scan's grid.
+    notes : tuple of str
+        What was assumed.
+    options, timings : mapping
+        What the result was made with, and the seconds that each step took.
+
+    Examples
+    --------
+    >>> fusion = sf.Fusion.load("demo/fusion")
+    >>> fusion.verdict, fusion.checks["overlap"].verdict
+    ('good', 'good')
+    >>> fusion.scan_to_echo(fusion.echo_to_scan([0, 0, 60])).round().astype(int).tolist()
+    [0, 0, 60]
+    """
+
+    method: str
+    rigid: Affine
+    echo_to_scan: Transform
+    checks: Checks
+    echo_grid: Grid
+    scan_grid: Grid
+    notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    timings: Mapping[str, float]
+    track: Track | None = None
+    regions: Regions | None = None
+    _scan_to_echo: Lazy[Transform]
+    _scan_on_echo: Lazy[Image]
+    _landmarks: Lazy[tuple[Mapping[str, Any], ...]]
+    _deformation: Lazy[Mapping[str, float]]
+    _pictures: Lazy[Pictures]
+    _fingerprints: Lazy[Mapping[str, str | None]]
+    _inputs: Provenance
+    _own_files: Provenance = field(default_factory=Provenance)
+    """Those that it was loaded from, which only saving it again may replace."""
+
+    def __post_init__(self) -> None:
+        for name in "options", "timings":
+            object.__setattr__(self, name, immutabledict(getattr(self, name)))
+
+    @property
+    def scan_to_echo(self) -> Transform:
+        """The inverse of `echo_to_scan`."""
+        return self._scan_to_echo.value
+
+    @property
+    def verdict(self) -> Verdict:
+        """`good`, `doubtful` or `failed`."""
+        return self.checks.verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Why the verdict is not `good`, gravest first."""
+        return self.checks.reasons
+
+    @property
+    def frame(self) -> int | None:
+        """The frame of a 4D echo that was registered."""
+        return self.options.get("frame")
+
+    @property
+    def start(self) -> Affine:
+        """From echo to scan before the registration: as the user or the headers had it."""
+        start = self.options["start"]
+        return Affine() if isinstance(start, str) else Affine(np.array(start, float))
+
+    @property
+    def landmarks(self) -> tuple[Mapping[str, Any], ...]:
+        """The landmarks that both models found, and how far apart they lie in mm before and after."""
+        return self._landmarks.value
+
+    @property
+    def deformation(self) -> Mapping[str, float]:
+        """How far the rigid stage moved the organ from the start, and how much it was deformed after."""
+        return self._deformation.value
+
+    @property
+    def scan_on_echo(self) -> Image:
+        """The scan on the echo's grid, and 0 where it does not reach."""
+        return self._scan_on_echo.value
+
+    @property
+    def provenance(self) -> Provenance:
+        """What nothing that is made with this result may replace."""
+        return provenance_of(self._inputs, self._own_files)
+
+    @overload
+    def apply(self, thing: Typed, *, to: Side, **options: Any) -> Typed: ...
+    @overload
+    def apply(self, thing: Cargo, *, to: Side, **options: Any) -> Any: ...
+    def apply(  # type: ignore[misc]
+        self,
+        thing: Cargo,
+        *,
+        to: Side,
+        labels: bool | None = None,
+        series: Choice = None,
+        phase: Choice = None,
+        spacing: Spacing = None,
+    ) -> Any:
+        """Carry an image, labels, points or a mesh between echo and scan.
+
+        Parameters
+        ----------
+        thing, to, labels, series, phase, spacing
+            As for `sonofuse.apply`.
+
+        Returns
+        -------
+        Image, PointSet, array or meshio.Mesh
+            Of the kind that was given.
+        """
+        if self.verdict == "failed":
+            remedy = "Register again; the report says what went wrong."
+            raise InputError(None, "The registration failed, so nothing is carried through it", remedy)
+        legs = {
+            "echo": Leg(self.echo_grid, self.echo_to_scan),
+            "scan": Leg(self.scan_grid, self.scan_to_echo),
+        }
+        return carry(thing, to, legs, self.provenance, labels, series, phase, spacing)
+
+    def save(self, folder: FilePath, *, report: bool = True, case: str | None = None) -> None:
+        """Write the transforms, the scan on the echo's grid, result.json and the report.
+
+        Parameters
+        ----------
+        folder : path
+            An earlier fusion in it is replaced, unless one of its files has been changed.
+        report : bool, optional
+            Write report.html.
+        case : str, optional
+            Your own label for the report.
+        """
+        layout = fusion_layout(report=report, track=bool(self.track), regions=self.regions)
+        with staged_folder(folder, layout, self._inputs) as staged:
+            self.write_into(staged, report=report, case=case)
+
+    @own_threads
+    def write_into(self, folder: Path, *, report: bool = True, case: str | None = None) -> None:
+        """The files of `save`, as a part of a larger result that is being staged."""
+        folder.mkdir(exist_ok=True)
+        jobs: list[Callable[[], Any]] = [
+            lambda: self._fingerprints.value,
+            lambda: report and (folder / PAGE).write_text(self._page(case), encoding="utf-8"),
+            lambda: write_transforms(
+                folder, self.echo_to_scan, self.scan_to_echo, self.rigid, self.echo_grid
+            ),
+            lambda: write_image(self.scan_on_echo, folder / SCAN_ON_ECHO),
+        ]
+        thread_map(lambda job: job(), jobs)  # one's imports overlap another's kernels
+        if report:
+            write_pictures(folder, self._pictures.value)
+        for extra in self.track, self.regions:
+            if extra:
+                extra.write_into(folder)
+        write_record(folder, "fusion", {"case": case, **self._record(), "sha256": self._fingerprints.value})
+
+    @classmethod
+    def load(cls, folder: FilePath) -> Fusion:
+        """Read what `save` wrote.
+
+        Parameters
+        ----------
+        folder : path
+            From this or any earlier release.
+
+        Returns
+        -------
+        Fusion
+
+        Raises
+        ------
+        InputError
+            If the folder holds no fusion, or one of its files is damaged.
+        """
+        saved = open_result(folder, "fusion")
+        with parsing(folder, "a fusion result"):
+            record = saved.record
+            grids = {side: grid_from_record(record[f"{side}_grid"]) for side in ("echo", "scan")}
+            echo_to_scan, scan_to_echo = read_transforms(saved)
+            originals = (
+                Fingerprinted(side, grids[side], Lazy.ready(record["sha256"][side])) for side in grids
+            )
+            inputs = Provenance(originals=frozenset(originals))
+            layout = fusion_layout(track=bool(record["track"]), regions=record["regions"])
+            return cls(
+                method=record["method"],
+                rigid=Affine(np.array(record["rigid"], float).reshape(4, 4)),
+                echo_to_scan=echo_to_scan,
+                checks=Checks(Check(**check) for check in record["checks"]),
+                echo_grid=grids["echo"],
+                scan_grid=grids["scan"],
+                notes=tuple(record["notes"]),
+                options=record["options"],
+                timings=record["timings"],
+                track=Track(tuple(record["track"]), saved.file) if record["track"] else None,
+                regions=Regions.from_saved(saved) if record["regions"] else None,
+                _scan_to_echo=Lazy.ready(scan_to_echo),
+                _scan_on_echo=Lazy(lambda: saved.image(SCAN_ON_ECHO).made_from(inputs)),
+                _landmarks=Lazy.ready(tuple(record["landmarks"])),
+                _deformation=Lazy.ready(record["deformation"]),
+                _pictures=Lazy(lambda: read_pictures(saved)),
+                _fingerprints=Lazy.ready(record["sha256"]),
+                _inputs=inputs,
+                _own_files=provenance_of(
+                    *(file for name in layout.patterns for file in saved.folder.glob(name))
+                ),
+            )
+
+    @own_threads
+    def plot(self) -> Figure:
+        """Draw three planes through both images, before and after.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Raises
+        ------
+        InputError
+            If the result has no pictures: it was saved without its report, or they could show a name.
+        """
+        slices, withheld = self._pictures.value
+        if withheld:
+            remedy = "Crop the images to what they measure, and register again."
+            raise InputError(
+                None, "The pictures are withheld, since they could show a name", remedy, withheld
+            )
+        if slices is None:
+            raise InputError(
+                None, "This result was saved without its report, which holds its pictures", "Register again."
+            )
+        return fusion_figure(slices, self._headline)
+
+    @own_threads
+    def _repr_html_(self) -> str:
+        return embed(self._page(None), height=860)
+
+    def __repr__(self) -> str:
+        lines = [
+            self._headline,
+            *self.reasons,
+            *(repr(extra) for extra in (self.track, self.regions) if extra),
+        ]
+        return "\n  ".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    @property
+    def _headline(self) -> str:
+        return (
+            f"Fusion: {self.verdict} ({'rigid' if self.options['rigid'] else 'deformable'}, by {self.method})"
+        )
+
+    def _record(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "reasons": self.reasons,
+            "method": self.method,
+            "notes": self.notes,
+            "checks": [asdict(check) for check in self.checks],
+            "options": self.options,
+            "timings": self.timings,
+            "echo_grid": grid_to_record(self.echo_grid),
+            "scan_grid": grid_to_record(self.scan_grid),
+            "rigid": self.rigid.matrix,
+            "landmarks": self.landmarks,
+            "deformation": self.deformation,
+            "track": self.track and self.track.records,
+            "regions": self.regions and self.regions.rows,
+        }
+
+    def _page(self, case: str | None) -> str:
+        checks = [asdict(check) | {"verdict": check.verdict} for check in self.checks]
+        return fusion_page(
+            self._record() | {"checks": checks, "frame": self.frame}, self._pictures.value, case
+        )

@@ -1,0 +1,1 @@
+"""Echoes that move: choosing a frame, following a sequence, and live frames."""

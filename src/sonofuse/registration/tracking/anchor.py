@@ -1,0 +1,62 @@
+"""Following a sequence through one frame whose walls were laid on the scan's.
+
+Two frames of one echo share their shadows, their blur and their view of the valves, so they match far more
+closely than either matches the scan. Above all they show how far the base has moved, which a stack of
+slices that ends there does not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from sonofuse.core.transforms import Affine, Chain, Transform
+from sonofuse.models.detection import Detection
+from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
+from sonofuse.registration.engine.rigid import refine_rigid
+from sonofuse.registration.methods.anatomical import AnatomicalMethod
+from sonofuse.registration.methods.chambers import Chambers, stretches
+from sonofuse.registration.methods.method import Alignment
+from sonofuse.registration.methods.sides import Source
+from sonofuse.registration.quality import checks as evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    chambers: Chambers
+    scan: Detection
+    to_scan: Transform
+    latest: Affine = field(default_factory=Affine)
+    """From the last frame followed to this one."""
+
+    stretch_cost: float = 0.1
+    stiffness: Stiffness = field(default_factory=lambda: Stiffness(knots=0.33, bending=0.02, stretching=0.3))
+    """With lengths in organ sizes."""
+
+    @classmethod
+    def from_alignment(cls, alignment: Alignment) -> Anchor | None:
+        if not (alignment.echo and alignment.scan and alignment.wall_fit):
+            return None
+        return cls(
+            Chambers.from_prediction(alignment.echo.prediction, True), alignment.scan, alignment.wall_fit
+        )
+
+    def follow(self, echo: Source, rigid: bool) -> tuple[Alignment, Anchor]:
+        """The next frame on the scan, and the anchor for the one after. Rivals and proportions were judged before."""
+        frame = echo.detection
+        chambers = Chambers.from_prediction(frame.prediction, is_echo=True)
+        freedoms = stretches(self.chambers.prediction.pose, self.stretch_cost, self.stretch_cost)
+        level = replace(chambers.fit_level(self.chambers), normals=None)
+        linear = refine_rigid(chambers.search_level(self.chambers), self.latest, freedoms, iterations=8)
+        linear = refine_rigid(level, linear, freedoms, iterations=10)
+        steps: tuple[Transform, ...] = linear, self.to_scan
+        if not rigid:
+            stiffness = self.stiffness.at_size(frame.pose.size)
+            steps = fit_deformation([level], linear, echo.image.grid, stiffness, iterations=20), *steps
+        transform = Chain(steps)
+        checks = [
+            *evidence.anatomy(frame, self.scan, transform),
+            evidence.inliers(level.overlap(linear), linear),
+        ]
+        return AnatomicalMethod().conclude(frame, self.scan, transform, checks, rigid), replace(
+            self, latest=linear
+        )

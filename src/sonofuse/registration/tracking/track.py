@@ -1,0 +1,157 @@
+"""The registration of every frame of a sequence."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
+from sonofuse.core.progress import Progress
+from sonofuse.core.transforms import Affine, Transform
+from sonofuse.io.tables import write_table
+from sonofuse.registration.methods.method import Alignment
+from sonofuse.registration.plan import Plan
+from sonofuse.registration.quality.checks import distance
+from sonofuse.registration.quality.verdict import VERDICTS, Check, Checks, Verdict
+from sonofuse.registration.tracking.follower import Follower, Step
+
+TRACK_FILES = ("frames.csv", "frames/echo_to_scan_*.h5")
+_WIDEST_GAP = 8.0  # mm
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrackedFrame:
+    frame: int
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    rigid: Affine
+    echo_to_scan: Transform
+
+    @cached_property
+    def scan_to_echo(self) -> Transform:
+        return self.echo_to_scan.inverse()
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"Frame {self.frame}: {self.verdict}", *self.reasons])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Track:
+    """A `TrackedFrame` for each frame. The transforms wait on disk, so that memory stays flat."""
+
+    records: tuple[Mapping[str, Any], ...]
+    _file: Callable[[str], Path]
+    """Where a file lies, given its name in a result."""
+
+    @classmethod
+    def from_alignments(cls, alignments: Iterable[Alignment]) -> Track:
+        return cls._spilled(
+            (
+                {
+                    "verdict": found.verdict,
+                    "reasons": Checks(found.checks).reasons,
+                    "rigid": found.rigid.matrix,
+                },
+                found.transform,
+            )
+            for found in alignments
+        )
+
+    @classmethod
+    def _spilled(cls, frames: Iterable[tuple[Mapping[str, Any], Transform]]) -> Track:
+        from sonofuse.io.transforms import write_transform
+
+        home, records = Path(tempfile.mkdtemp(prefix="sonofuse-")), []
+        try:
+            for index, (record, transform) in enumerate(frames):
+                write_transform(transform, home / _name(index))
+                records.append(record)
+        except BaseException:
+            shutil.rmtree(home)
+            raise
+        track = cls(tuple(records), home.joinpath)
+        weakref.finalize(track, shutil.rmtree, home, ignore_errors=True)
+        return track
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy must outlive this track's temporary folder."""
+        return Track._spilled, (list(zip(self.records, (frame.echo_to_scan for frame in self), strict=True)),)
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        return tuple(record["verdict"] for record in self.records)
+
+    def checks(self, frame: int, rigid: Affine, grid: Grid) -> tuple[Check, ...]:
+        """Whether frames were lost, and whether the track passes through a `frame`'s own registration."""
+        probes = grid.centre + (grid.corners - grid.centre) / 3
+        return (
+            Check(
+                "failed_frames",
+                self.verdicts.count("failed") / len(self),
+                0,
+                1,
+                "Some frames could not be followed. Leave out those whose own verdict is failed.",
+            ),
+            Check(
+                "track_gap",
+                distance(rigid, Affine(self.records[frame]["rigid"]), probes),
+                _WIDEST_GAP,
+                1e9,
+                "Following the sequence and registering this frame alone give different poses, so one is wrong. "
+                "Give point pairs with --start.",
+            ),
+        )
+
+    def write_into(self, folder: Path) -> None:
+        (folder / _name(0)).parent.mkdir()
+        rows = []
+        for index, record in enumerate(self.records):
+            shutil.copyfile(self._file(_name(index)), folder / _name(index))
+            matrix = np.round(record["rigid"], 6)[:3]
+            rows.append(
+                {"frame": index, "verdict": record["verdict"], "reason": " ".join(record["reasons"])}
+                | {f"rigid_{i}{j}": value for (i, j), value in np.ndenumerate(matrix)}
+            )
+        write_table(folder / "frames.csv", rows)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: int) -> TrackedFrame:
+        from sonofuse.io.transforms import read_transform
+
+        index, record = range(len(self))[index], self.records[index]
+        transforms = Affine(np.array(record["rigid"])), read_transform(self._file(_name(index)))
+        return TrackedFrame(index, record["verdict"], tuple(record["reasons"]), *transforms)
+
+    def __iter__(self) -> Iterator[TrackedFrame]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        counts = Counter(self.verdicts)
+        return f"Track: {len(self)} frames, " + ", ".join(f"{counts[v]} {v}" for v in VERDICTS if counts[v])
+
+
+def track_sequence(sequence: Image, plan: Plan, chosen: Alignment, progress: Progress) -> Track:
+    """The `chosen` frame, at the scan's phase, is the surest to start from: the first may be half a beat away."""
+    follower = Follower(plan, None if chosen.verdict == "failed" else Step(chosen))
+
+    def follow(index: int) -> Alignment:
+        progress("Tracking", index / sequence.frames)
+        return follower.step(sequence.frame(index))
+
+    return Track.from_alignments(map(follow, range(sequence.frames)))
+
+
+def _name(index: int) -> str:
+    return f"frames/echo_to_scan_{index:04d}.h5"

@@ -1,0 +1,1 @@
+"""What a voxel's surroundings say: gain, walls and shadows."""

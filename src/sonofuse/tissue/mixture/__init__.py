@@ -1,0 +1,1 @@
+"""Mixtures of speckle distributions, fitted by expectation maximisation."""

@@ -1,0 +1,236 @@
+"""What `characterize` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from immutabledict import immutabledict
+
+from sonofuse.core.errors import InputError
+from sonofuse.core.image import Image
+from sonofuse.core.lazy import Lazy
+from sonofuse.core.provenance import Provenance
+from sonofuse.io.frames import SUFFIX, write_together
+from sonofuse.io.ledger import RECORD
+from sonofuse.io.outputs import Layout, staged_folder
+from sonofuse.io.reading import FilePath, parsing
+from sonofuse.io.records import SavedResult, grid_to_record, open_result, write_record
+from sonofuse.report.page import PAGE, embed
+from sonofuse.report.tissue import FitView, TissueView, tissue_figure, tissue_page
+from sonofuse.tissue.mixture.mixture import Mixture
+from sonofuse.tissue.recording import Recording
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Histogram = Mapping[str, list[float]]
+_NO_CONE = (
+    "The paper's method maps the whole screen, and a saved result has no image to find the field of view in."
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tissue:
+    """A tissue map on the image's grid, from `characterize`. Each frame of a sequence is mapped when asked for.
+
+    Attributes
+    ----------
+    probability : Image
+        Of class `map_class`. It is 0 outside the field of view, and fades to 1/classes in a shadow.
+    labels : Image
+        The likeliest class, from 1 for the darkest. It is 0 outside the field of view and in shadows.
+    confidence : Image or None
+        From 0 in a shadow to 1 where sound is seen to have passed. The paper's method has none.
+    mixture : Mixture
+        The fit.
+    map_class : int
+        The class that `probability` is of.
+    notes : tuple of str
+        What was assumed, and what is in doubt.
+    options : mapping
+        Those that the map was made with.
+
+    Examples
+    --------
+    >>> tissue = sf.characterize("demo/echo.nii.gz")
+    >>> tissue.save("tissue")
+    >>> sf.Tissue.load("tissue").mixture.classes
+    2
+    """
+
+    probability: Image
+    labels: Image
+    confidence: Image | None
+    mixture: Mixture
+    map_class: int
+    notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    provenance: Provenance = field(default_factory=Provenance)
+    _histogram: Histogram
+    _posterior: Callable[[int], Image]
+    _fingerprint: Lazy[str | None]
+    _withheld: Lazy[str | None]
+    """Why a page must show no pictures."""
+    _recording: Recording | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", immutabledict(self.options))
+
+    def posterior(self, k: int) -> Image:
+        """The probability of any one class.
+
+        Parameters
+        ----------
+        k : int
+            The class, from 1 for the darkest.
+
+        Returns
+        -------
+        Image
+        """
+        if k not in range(1, self.mixture.classes + 1):
+            raise InputError(None, "There is no class {}", f"Choose from 1 to {self.mixture.classes:d}.", k)
+        return self.probability if k == self.map_class else self._posterior(k)
+
+    def save(
+        self, folder: FilePath, *, report: bool = True, posteriors: bool = False, case: str | None = None
+    ) -> None:
+        """Write the maps, the mixture and the report.
+
+        Parameters
+        ----------
+        folder : path
+            An earlier tissue result in it is replaced, unless one of its files has been changed.
+        report : bool, optional
+            Write report.html.
+        posteriors : bool, optional
+            Also write the probability of every class.
+        case : str, optional
+            Your own label for the report.
+        """
+        layout = tissue_layout(report=report, posteriors=posteriors, paper=self.options["paper"])
+        with staged_folder(folder, layout, self) as staged:
+            self.write_into(staged, report=report, posteriors=posteriors, case=case)
+
+    def write_into(
+        self, folder: Path, *, report: bool = True, posteriors: bool = False, case: str | None = None
+    ) -> None:
+        """The files of `save`, as a part of a larger result that is being staged."""
+        folder.mkdir(exist_ok=True)
+        images = {"tissue": self.probability, "labels": self.labels, "confidence": self.confidence}
+        write_together({name: image for name, image in images.items() if image is not None}, folder)
+        for number in range(1, self.mixture.classes + 1) if posteriors else ():
+            write_together({f"posterior_{number}": self.posterior(number)}, folder)
+        self.mixture.save(folder / "mixture.json")
+        if report:
+            (folder / PAGE).write_text(self._page(case), encoding="utf-8")
+        record = {
+            "case": case,
+            "image": self._fingerprint.value,
+            "grid": grid_to_record(self.probability.grid),
+            "frames": self.probability.frames,
+            "options": self.options,
+            "map_class": self.map_class,
+            "converged": self.mixture.converged,
+            "notes": self.notes,
+            "withheld": self._withheld.value,
+            "mixture": self.mixture.to_record(),
+            "histogram": self._histogram,
+        }
+        write_record(folder, "tissue", record)
+
+    @classmethod
+    def load(cls, folder: FilePath) -> Tissue:
+        """Read what `save` wrote. It holds no copy of the image, so its pictures show the map alone.
+
+        Parameters
+        ----------
+        folder : path
+            From this or any earlier release.
+
+        Returns
+        -------
+        Tissue
+        """
+        saved = open_result(folder, "tissue")
+        with parsing(folder, "a tissue result"):
+            record, paper = saved.record, saved.record["options"]["paper"]
+            return cls(
+                probability=saved.image(f"tissue{SUFFIX}"),
+                labels=saved.image(f"labels{SUFFIX}"),
+                confidence=None if paper else saved.image(f"confidence{SUFFIX}"),
+                mixture=Mixture.from_record(record["mixture"], str(folder)),
+                map_class=record["map_class"],
+                notes=tuple(record["notes"]),
+                options=record["options"],
+                _histogram=record["histogram"],
+                _posterior=partial(_saved_posterior, saved),
+                _fingerprint=Lazy.ready(record["image"]),
+                _withheld=Lazy.ready(_NO_CONE if paper else record.get("withheld")),
+            )
+
+    def plot(self, frame: int = 0) -> Figure:
+        """Draw the map over the image, and the histogram with the fitted classes.
+
+        Parameters
+        ----------
+        frame : int, optional
+            Of a sequence.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return tissue_figure(self._view(frame))
+
+    def _repr_html_(self) -> str:
+        return embed(self._page(None))
+
+    def __repr__(self) -> str:
+        frames = f", {self.probability.frames} frames" if self.probability.frames > 1 else ""
+        method = "the paper's method" if self.options["paper"] else "the default method"
+        head = (
+            f"Tissue: probability of class {self.map_class} on {self.probability.grid}{frames}, by {method}"
+        )
+        return "\n".join([head, repr(self.mixture), *(f"Note: {note}" for note in self.notes)])
+
+    def _page(self, case: str | None) -> str:
+        return tissue_page(self._view(0), case, self._withheld.value)
+
+    def _view(self, frame: int) -> TissueView:
+        echo, labels = self._recording and self._recording.frame(frame), self.labels.frame(frame).volume
+        return TissueView(
+            self.probability.grid,
+            echo.image.volume if echo else None,
+            echo.region if echo else labels > 0,
+            self.probability.frame(frame).volume,
+            labels,
+            None if self.confidence is None else self.confidence.frame(frame).volume,
+            fit_view(self.mixture, self._histogram),
+            self.map_class,
+            self.options,
+            self.notes,
+            self.probability.frames,
+        )
+
+
+def tissue_layout(*, report: bool, posteriors: bool, paper: bool) -> Layout:
+    maps = ["tissue", "labels", *["confidence"] * (not paper), *["posterior_[0-9]*"] * posteriors]
+    return Layout("tissue", (*(name + SUFFIX for name in maps), "mixture.json", RECORD, *[PAGE] * report))
+
+
+def fit_view(mixture: Mixture, histogram: Histogram) -> FitView:
+    greys = np.linspace(histogram["edges"][0], histogram["edges"][-1], 200)
+    curves = mixture.weights[:, None] * np.exp(mixture.log_densities(greys))
+    return FitView(mixture.to_record() | {"deviations": mixture.deviations}, histogram, greys, curves)
+
+
+def _saved_posterior(saved: SavedResult, number: int) -> Image:
+    if not saved.holds(name := f"posterior_{number}{SUFFIX}"):
+        raise InputError(saved.folder, "does not hold every class's posterior", "Save with posteriors=True.")
+    return saved.image(name)

@@ -1,0 +1,1 @@
+"""Nakagami and homodyned K parameters, in windows and in regions."""
