@@ -1,7 +1,7 @@
 """Accuracy and verdicts of the default registration, with the bundled models.
 
-The scans are real. Every echo is simulated from its scan: in data/pairs by another simulator than ours, and
-for acdc/train by ours.
+The scans are real. A real-look echo is made of a real patient's 2D views. The others are simulated from their
+scan: in data/pairs by another simulator than ours, and for acdc/train by ours. A pair gets one start in each row.
 """
 
 import argparse
@@ -12,14 +12,14 @@ from dataclasses import replace
 import numpy as np
 
 import sonofuse as sf
-from benchmarks.pairs import DATA, GROUPS, load_pair, posed
+from benchmarks.pairs import DATA, GROUPS, load_pair, posed, real_look_pairs
 from benchmarks.tables import print_table
 from sonofuse.core.transforms import Affine, fit_rigid, random_rotation, rotation
 from sonofuse.evaluation.starts import any_start, near_start, shuffle_axes
 from sonofuse.filters.resample import resample
 from sonofuse.simulation.pairs import Pair, pair_for_scan
 
-SUCCESS, GROSS = 5.0, 8.0  # mm
+SUCCESS, GROSS = 5.0, 15.0  # mm
 
 
 def near(pair, rng):
@@ -56,22 +56,24 @@ def with_cone(pair, degrees, aside=0.0):
     return replace(pair, echo=sf.Image(pair.echo.volume * inside, grid))
 
 
-def shared_runs(starts, rng) -> Iterator[tuple[str, Pair, dict]]:
+def real_look_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
+    for split in "test", "train":
+        for pair in real_look_pairs(split):
+            yield f"`{split}`, any start", anywhere(pair, rng), {}
+            yield f"`{split}`, near start", near(pair, rng), {}
+
+
+def shared_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
     for group in "plain", "strained", "dropout", "ct":
         for pair in map(load_pair, GROUPS[group]):
-            narrow = with_cone(pair, 26)
-            for _ in range(starts):
-                yield f"{group}, near start", near(pair, rng), {}
-                yield f"{group}, any start", anywhere(pair, rng), {}
-                if group == "strained":
-                    yield "strained, near start, `--rigid`", near(pair, rng), {"rigid": True}
-                if group == "plain":
-                    yield "cone of ±26°, any start", anywhere(narrow, rng), {}
-                    yield (
-                        "resliced MR, any start",
-                        anywhere(replace(pair, scan=resliced(pair.scan, rng, 1.5)), rng),
-                        {},
-                    )
+            yield f"{group}, any start", anywhere(pair, rng), {}
+            yield f"{group}, near start", near(pair, rng), {}
+            if group == "strained":
+                yield "strained, near start, `--rigid`", near(pair, rng), {"rigid": True}
+            if group == "plain":
+                yield "cone of ±26°, any start", anywhere(with_cone(pair, 26), rng), {}
+                oblique = replace(pair, scan=resliced(pair.scan, rng, 1.5))
+                yield "resliced MR, any start", anywhere(oblique, rng), {}
 
 
 def simulated_runs(subjects, rng) -> Iterator[tuple[str, Pair, dict]]:
@@ -129,13 +131,13 @@ def summarise(runs):
     for name, outcomes in results.items():
         errors, good = map(np.array, zip(*outcomes, strict=True))
         yield {
-            "Pairs": name,
-            "Runs": len(errors),
-            "Median error, mm": f"{np.median(errors):.2f}",
-            "Succeed": int((errors < SUCCESS).sum()),
-            "Successes called good": int(good[errors < SUCCESS].sum()),
-            "Good, 5 to 8 mm": int(good[(errors >= SUCCESS) & (errors <= GROSS)].sum()),
-            "Good, over 8 mm": int(good[errors > GROSS].sum()),
+            "Kind": name,
+            "Pairs": len(errors),
+            "Median error, mm": f"{np.median(errors):.1f}",
+            f"Under {SUCCESS:g} mm": int((errors < SUCCESS).sum()),
+            f"Over {GROSS:g} mm": int((errors > GROSS).sum()),
+            "Called `good`": int(good.sum()),
+            "Worst `good`, mm": f"{errors[good].max():.1f}" if good.any() else "",
         }
 
 
@@ -157,8 +159,9 @@ def aligned_motion(subjects=10):
     return motions
 
 
-def main(starts=10, subjects=30):
-    print_table("data/pairs", summarise(shared_runs(starts, np.random.default_rng(0))))
+def main(subjects=30):
+    print_table("Real-look pairs", summarise(real_look_runs(np.random.default_rng(4))))
+    print_table("data/pairs", summarise(shared_runs(np.random.default_rng(0))))
     print_table(
         "Pairs simulated from acdc/train", summarise(simulated_runs(subjects, np.random.default_rng(1)))
     )
@@ -169,6 +172,5 @@ def main(starts=10, subjects=30):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--starts", type=int, default=10)
     parser.add_argument("--subjects", type=int, default=30)
     main(**vars(parser.parse_args()))

@@ -186,27 +186,30 @@ def every_command(folder):
     sf.write(sequence_of(frames), moving := folder / "echo4d.nii")
     echo, ct, mr = heart / "echo.nii.gz", DATA / "ct/ct.nii.gz", DATA / "acdc/test/patient101_ED.nii.gz"
     sf.register(echo, ct).save(result := folder / "result")
-    out, file = folder / "anew", folder / "anew.nii.gz"
-    to_folder, to_file = ("--out", out), ("--out", file)
+    file = folder / "anew.nii.gz"
+    to_file = "--out", file
     for name, path in ("2D", flat), ("TTE", TTE), ("large CT", large_ct):
         yield _both_ways(f"info, {name}", partial(sf.info, path), path)
         yield _both_ways(f"convert, {name}", partial(sf.convert, path, file), path, file)
     for name, path in ("2D", flat), ("TTE", TTE), ("10 TTEs", moving):
-        yield _both_ways(f"tissue, {name}", partial(_each_frame, path), path, *to_folder)
+        yield _both_ways(f"tissue, {name}", partial(_each_frame, path), path, "--out", folder / "tissue")
     for name, path in ("2D", flat), ("TTE", TTE):
-        yield _both_ways(f"speckle, {name}", partial(sf.speckle, path), path, *to_folder)
+        yield _both_ways(f"speckle, {name}", partial(sf.speckle, path), path, "--out", folder / "speckle")
     for name, path, model in ("TTE", TTE, "us"), ("large CT", large_ct, "ct"):
         yield _both_ways(
             f"edges, {name}", partial(sf.edge_map, path, model), path, "--model", model, *to_file
         )
     for name, *paths in ("CT", echo, ct), ("large CT", echo, large_ct), ("10 TTEs", moving, mr):
-        yield _both_ways(f"register, {name}", partial(sf.register, *paths), *paths, *to_folder)
+        yield _both_ways(
+            f"register, {name}", partial(sf.register, *paths), *paths, "--out", folder / "fusion"
+        )
     for name, path in ("CT", ct), ("large CT", large_ct):
         call = partial(sf.apply, result, path, to="echo")
         yield _both_ways(f"apply, {name}", call, result, path, "--to", "echo", *to_file)
     points = heart / "points.csv"
     yield _both_ways("evaluate", partial(sf.evaluate, result, points=points), result, "--points", points)
-    yield _both_ways("simulate", partial(sf.simulate, "us", out), "--modality", "us", *to_folder)
+    out = folder / "simulated"
+    yield _both_ways("simulate", partial(sf.simulate, "us", out), "--modality", "us", "--out", out)
 
 
 def _both_ways(name, call, *words):

@@ -2,11 +2,14 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
+
+from sonofuse.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -35,6 +38,29 @@ def heartbeat():
 
     window = {"view": "apical", "half_angle": 38, "flaws": 0.2, "missing_wall": False, "spacing": 1.5}
     return Heartbeat.draw("ct", np.random.default_rng(4), **window)
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """The working folder, holding what format 1 stored and its inputs. See `released/write_format_1.py`."""
+    with ZipFile(Path(__file__).parent / "released" / "format_1.zip") as archive:
+        archive.extractall(tmp_path)
+    for path in tmp_path.rglob("*"):  # as a copy that keeps the order of the files' times
+        os.utime(path, (1e9, 1e9))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command line, and gives its exit status, its output and its messages."""
+
+    def run(line):
+        with pytest.raises(SystemExit) as ended:
+            main(line.split())
+        return ended.value.code, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

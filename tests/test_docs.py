@@ -1,10 +1,15 @@
 """The examples in the manual."""
 
+import doctest
+import inspect
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpydoc.docscrape import NumpyDocString
 
 import sonofuse as sf
 from sonofuse.cli import main
@@ -41,3 +46,38 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     assert [name for name in sf.__all__ if not re.search(rf"`{name}\b", reference)] == []
+
+
+PUBLIC = {name: getattr(sf, name) for name in sf.__all__ if name != "__version__"}
+
+
+def documented(name):
+    """A public function, or a public class and its methods."""
+    members = vars(PUBLIC[name]) if inspect.isclass(PUBLIC[name]) else ()
+    methods = (getattr(PUBLIC[name], member) for member in members if not member.startswith("_"))
+    return [PUBLIC[name], *filter(inspect.isroutine, methods)]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    sf.demo(folder := tmp_path_factory.mktemp("examples") / "demo")
+    return folder
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_name_every_parameter_and_their_examples_run(name, demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo, tmp_path / "demo").parent)
+    assert ">>>" in PUBLIC[name].__doc__
+    for thing in documented(name):
+        text = inspect.getdoc(thing)
+        if inspect.isroutine(thing) and "\n" in text:
+            named = {
+                word.strip("* ")
+                for entry in NumpyDocString(text)["Parameters"]
+                for word in entry.name.split(",")
+            }
+            assert named == set(inspect.signature(thing).parameters) - {"self"}, thing
+        examples = doctest.DocTestParser().get_doctest(
+            text, {"sf": sf, "np": np, "Path": Path}, name, None, 0
+        )
+        assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -6,20 +7,13 @@ import numpy as np
 import pytest
 
 import sonofuse as sf
-from sonofuse.cli import main
+from sonofuse.cli.app import _COMMANDS
 
 
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def picture(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sf.write(np.eye(4, 5, dtype=np.uint8), "a.png")
-
-    def run(line):
-        with pytest.raises(SystemExit) as ended:
-            main(line.split())
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_help_loads_nothing_heavy():
@@ -56,3 +50,18 @@ def test_info_and_convert(run):
 def test_bad_input_gets_one_message_and_status_2(line, cause, run):
     status, out, error = run(line)
     assert (status, out) == (2, "") and error.startswith("Error: ") and cause in error
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_every_command_explains_its_options(command, run):
+    status, out, _ = run(f"{command} --help")
+    assert status == 0 and "--" in out and "progress" not in out
+
+
+def test_a_reader_that_has_had_enough_causes_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "sonofuse", "info", "a.png"]
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (0, b"")

@@ -1,11 +1,13 @@
 import csv
 import inspect
+import os
 import re
 import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 from urllib.parse import unquote
 
@@ -23,6 +25,7 @@ from sonofuse.cli.tissue import tissue
 from sonofuse.cohort.batch import Cohort
 from sonofuse.cohort.case import CaseResult
 from sonofuse.cohort.manifest import COLUMNS, folder_name, read_manifest
+from sonofuse.core.cluster import cluster_executor
 from sonofuse.io.tables import write_table
 from sonofuse.models.forest.tree import Patches
 
@@ -62,7 +65,9 @@ def made(out):
 
 def test_every_option_of_both_commands_is_a_column():
     options = {*inspect.signature(tissue).parameters, *inspect.signature(register).parameters}
-    assert options - {"image", "out", "case"} == set(COLUMNS) - {"echo_series"}
+    assert (
+        options - {"image", "out", "case"} == set(COLUMNS) - {"echo_series"} >= {"rigid", "family", "report"}
+    )
 
 
 def test_cells_are_read_as_spreadsheets_save_them(study, tmp_path):
@@ -239,6 +244,19 @@ def test_training_gives_one_model_on_threads_processes_and_dask(cluster, rng, tm
     monkeypatch.setattr(Patches, "__getstate__", lambda self: sent.append(1) or vars(self), raising=False)
     assert model(scheduler=cluster[0]) == ours
     assert len(sent) == 3  # once for each forest, not for each of its trees
+
+
+def test_work_on_dask_outlives_the_worker_with_the_only_copy_of_its_data(cluster, tmp_path):
+    def square(number):
+        if number == 2:
+            with suppress(FileExistsError):
+                (tmp_path / "died").touch(exist_ok=False)
+                os._exit(1)
+        return number**2
+
+    with cluster_executor(cluster[0]) as executor:
+        assert list(executor.map(square, [2])) == [4]
+    assert [worker.poll() for worker in cluster[1]].count(None) == 1
 
 
 def test_a_scheduler_that_is_not_there_is_bad_input(study, tmp_path):

@@ -1,8 +1,12 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sonofuse.core.parallel import in_chunks, inline, thread_map
+from sonofuse import InputError
+from sonofuse.core.parallel import in_chunks, inline, thread_count, thread_map
 from sonofuse.core.progress import on_compile, part
 
 
@@ -41,3 +45,35 @@ def test_compiling_is_announced_but_running_is_not():
 
 def test_progress_of_a_part():
     assert part(lambda step, done: (step, done), 0.5, 1)("fit", 0.5) == ("fit", 0.75)
+
+
+def test_threads_may_be_auto_but_no_other_word(monkeypatch):
+    monkeypatch.delenv("SONOFUSE_THREADS", raising=False)
+    cores = thread_count()
+    monkeypatch.setenv("SONOFUSE_THREADS", "Auto")
+    assert thread_count() == cores
+    monkeypatch.setenv("SONOFUSE_THREADS", "many")
+    with pytest.raises(InputError, match="whole number"):
+        thread_count()
+
+
+def test_kernels_run_whatever_state_their_cache_is_in(tmp_path):
+    """A file where a folder belongs is unwritable even for root."""
+    (tmp_path / "own.py").write_text(
+        "from sonofuse.core.parallel import kernel\n@kernel\ndef six(): return 6"
+    )
+    (tmp_path / "__pycache__").touch()
+
+    def run(cache):
+        places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(tmp_path / cache))
+        command = [sys.executable, "-c", "import own; print(own.six(), len(own.six.stats.cache_hits))"]
+        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | places, text=True).split()
+
+    assert run("__pycache__/home") == run("cache") == ["6", "0"]
+    for pattern in "*.nbc", "*.nbi":
+        (file,) = (tmp_path / "cache").rglob(pattern)
+        file.write_bytes(b"")
+        assert (run("cache"), run("cache")) == (["6", "0"], ["6", "1"])
+    file.unlink()
+    file.mkdir()
+    assert run("cache") == ["6", "0"]

@@ -8,7 +8,8 @@ from PIL import Image as Picture
 from PIL import ImageDraw
 from scipy import ndimage
 
-from sonofuse import Image, read
+from sonofuse import Image, characterize, read, register
+from sonofuse import speckle as map_speckle
 from sonofuse.filters.field_of_view import doubt_about_cone, find_cone
 
 
@@ -140,3 +141,14 @@ def test_a_real_echo_on_a_noisy_screen(data, rng):
     pixels[:90] = 200
     letters = name(cone.shape, (20, 20), 30)
     assert_found(write(pixels + rng.normal(0, 2, cone.shape), letters, 0), cone, letters > 0, 0.15)
+
+
+def test_no_page_shows_a_doubted_image(rng, heartbeat):
+    flat = write(speckle((200, 300), rng), name((200, 300), (20, 80), 24))
+    pair = heartbeat.at(0).pair
+    named = write(pair.echo.volume, name(pair.echo.shape[1:], (8, 45), 14))
+    fusion = register(Image(named, pair.echo.grid), pair.scan)
+    for result in characterize(flat), characterize(flat, paper=True), map_speckle(flat), fusion:
+        page = result._repr_html_()
+        assert "could show a patient" in page
+        assert page.count("data:image") <= 1  # the histogram

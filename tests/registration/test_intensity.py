@@ -15,6 +15,7 @@ from sonofuse.registration.methods.intensity.method import INTENSITY_METHODS
 from sonofuse.registration.methods.intensity.pyramids import FINE, Pyramids, View
 from sonofuse.registration.methods.intensity.representations import TENSORS, orientation
 from sonofuse.registration.methods.intensity.search import shifted_products
+from sonofuse.registration.methods.intensity.tuning import IntensityTuning
 from sonofuse.registration.methods.sides import Source, Target
 from sonofuse.registration.methods.table import METHODS
 
@@ -107,7 +108,7 @@ def test_padding_is_unknown_and_a_large_scan_is_cropped(phantom):
     echo, scan, _ = phantom
     grid = sf.Grid((364, 364, 104), (1, 1, 1), (-150, -150, -20))
     scene = Pyramids.from_images(
-        echo, sf.Image(resample(scan.volume, scan.grid, grid), grid), Affine(), False
+        echo, sf.Image(resample(scan.volume, scan.grid, grid), grid), Affine(), False, IntensityTuning()
     )
     assert max(scene.scans[FINE].grid.size) < 130
     assert scene.scans[FINE].covers(np.array([[32, 32, 32], [32, 32, -6.0]])).tolist() == [True, False]

@@ -70,7 +70,8 @@ class InputError(ValueError):
         place = f"{name(str(self.row[0]))}, line {self.row[1]}: " if self.row else ""
         subject = "" if self.source is None else f"{name(self.source)} "
         if "{}" in self.cause:
-            return f"{place}{subject}{self.cause.replace('{}', '…' if detail is None else detail)}. {self.remedy}"
+            cause = self.cause.replace("{}", "…" if detail is None else detail)
+            return f"{place}{subject}{cause}. {self.remedy}"
         if detail is not None and "\n" in detail:  # a list, which goes below
             return f"{place}{subject}{self.cause}. {self.remedy}{detail}"
         return f"{place}{subject}{self.cause}{'' if detail is None else f' ({detail})'}. {self.remedy}"

@@ -62,11 +62,13 @@ class Grid:
 
     @classmethod
     def from_affine(cls, size: Sequence[int], affine: np.ndarray) -> Grid:
+        """The grid with a 4×4 matrix from voxel indices to points."""
         spacing = np.linalg.norm(affine[:3, :3], axis=0)
         return cls(tuple(size), tuple(spacing), affine[:3, 3], affine[:3, :3] / spacing)
 
     @property
     def ndim(self) -> int:
+        """2 or 3."""
         return 2 if self.size[2] == 1 else 3
 
     @property
@@ -100,10 +102,12 @@ class Grid:
 
     @property
     def centre(self) -> np.ndarray:
+        """The point in the middle."""
         return self.to_points((np.array(self.size) - 1) / 2)
 
     @property
     def corners(self) -> np.ndarray:
+        """The centres of the eight corner voxels."""
         return self.to_points(list(product(*((0, n - 1) for n in self.size))))
 
     def to_points(self, indices: ArrayLike) -> np.ndarray:

@@ -69,7 +69,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a small helper into the kernels that call it."""
+    """Compile a helper into the kernels that call it.
+
+    A kernel that called another would round differently when freshly compiled than when loaded from the cache.
+    """
     return numba.njit(forceinline=True, **_OPTIONS)(function)
 
 

@@ -125,7 +125,7 @@ def trilinear(volume: np.ndarray, x: float, y: float, z: float) -> float:
     return _between(near, far, w)
 
 
-@kernel
+@inline
 def _row_indices(lattice: np.ndarray, stride: np.ndarray, z: int, y: int, row: np.ndarray) -> None:
     """Where each voxel of one target row lies in the source, interpolated from the lattice."""
     k, j = z // stride[2], y // stride[1]

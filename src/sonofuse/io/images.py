@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from sonofuse.core.colour import left_out, to_grey
+from sonofuse.core.colour import is_colour_picture, left_out, to_grey
 from sonofuse.core.errors import InputError, numerals
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image, sequence
@@ -48,6 +48,8 @@ def read_image(
     source: ImageSource, *, series: Choice = None, phase: Choice = None, spacing: Spacing = None
 ) -> Image:
     """Any kind of source as an `Image`. `sonofuse.read` explains the options."""
+    if isinstance(source, np.ndarray) and is_colour_picture(source.shape) and len(_lengths(spacing)) == 3:
+        source = Image.from_array(source.copy(), (1, 1, 1))  # three spacings say that it is a volume
     if not isinstance(source, Image):
         return load(open_image(source, series), source, phase, spacing)
     image = source if phase is None else source.frame(_frame_index(source.name, phase, source.frames, ()))
@@ -164,13 +166,18 @@ def _frame_index(name: str, phase: int | str, frames: int, percentages: tuple[fl
     raise InputError(name, "has no phase {}", remedy, phase)
 
 
-def _with_spacing(grid: Grid, spacing: float | Sequence[float] | str) -> Grid:
+def _lengths(spacing: Spacing) -> np.ndarray:
+    """Empty where they are no numbers."""
     try:
-        steps = np.array(
+        return np.array(
             re.split(r"[\s,;x×]+", spacing.strip()) if isinstance(spacing, str) else spacing, float
         ).ravel()
     except (ValueError, TypeError):
-        steps = np.empty(0)
+        return np.empty(0)
+
+
+def _with_spacing(grid: Grid, spacing: Spacing) -> Grid:
+    steps = _lengths(spacing)
     if len(steps) not in (1, grid.ndim, 3) or not np.all((steps > 1e-9) & (steps < 1e6)):
         raise InputError(
             None,

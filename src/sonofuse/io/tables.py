@@ -86,7 +86,7 @@ class Row:
                 if (path := self.table.parent / Path(spelling).expanduser()).exists():
                     return path
         raise self.error(
-            f"the {column} does not exist",
+            f"the {column} {{}} does not exist",
             "Give its path relative to the table.",
             self.table.parent / slashed,
         )

@@ -136,8 +136,8 @@ def train(
     if not size / _FINEST[grids[0].ndim] <= step <= size / 8:
         raise InputError(
             None,
-            f"The resolution is {step:g}",
-            f"It must be from {size / _FINEST[grids[0].ndim]:.2g} to {size / 8:.2g} for this organ.",
+            f"The resolution must be from {size / _FINEST[grids[0].ndim]:.2g} to {size / 8:.2g} for this organ",
+            f"Give one in that range, not {step:g}.",
         )
 
     def example(index: int) -> Example:

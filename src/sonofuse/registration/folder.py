@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +31,34 @@ def fusion_layout(*, report: bool = True, track: bool = False, regions: object =
 
 
 def write_transforms(
-    folder: Path, forward: Transform, backward: Transform, rigid: Affine, echo_grid: Grid
+    folder: Path,
+    forward: Transform,
+    backward: Transform,
+    rigid: Affine,
+    echo_grid: Grid,
+    stored: Mapping[str, bytes],
 ) -> None:
+    """HDF5 stamps a file with the time, so one that was `stored` before is written as it was."""
     from sonofuse.io.transforms import write_displacement_field, write_transform
 
     for name, transform in (_FORWARD, forward), (_BACKWARD, backward), (_RIGID, rigid):
-        write_transform(transform, folder / name)
+        if name in stored:
+            (folder / name).write_bytes(stored[name])
+        else:
+            write_transform(transform, folder / name)
     write_displacement_field(forward, echo_grid.with_step(_FIELD_STEP), folder / _FIELD)
 
 
-def read_transforms(saved: SavedResult) -> tuple[Transform, Transform]:
-    """From echo to scan, and back."""
+def read_transforms(saved: SavedResult) -> tuple[Transform, Transform, dict[str, bytes]]:
+    """From echo to scan, and back, and their files as they are stored."""
     from sonofuse.io.transforms import read_transform
 
     paths = saved.file(_FORWARD), saved.file(_BACKWARD)
-    return read_transform(paths[0]), read_transform(paths[1])
+    return (
+        read_transform(paths[0]),
+        read_transform(paths[1]),
+        {path.name: path.read_bytes() for path in paths},
+    )
 
 
 def write_pictures(folder: Path, pictures: Pictures) -> None:

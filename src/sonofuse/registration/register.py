@@ -20,8 +20,10 @@ from sonofuse.registration.tracking.phase import best_frame
 from sonofuse.registration.tracking.track import track_sequence
 from sonofuse.tissue.result import Tissue
 
-_LINEAR_ENVELOPE = "The regions' speckle parameters take the echo for a linear envelope. "
-"For a log-compressed B-mode, give --dynamic-range."
+_LINEAR_ENVELOPE = (
+    "The regions' speckle parameters take the echo for a linear envelope. "
+    "For a log-compressed B-mode, give --dynamic-range."
+)
 
 
 @own_threads

@@ -95,6 +95,7 @@ class Fusion:
     _pictures: Lazy[Pictures]
     _fingerprints: Lazy[Mapping[str, str | None]]
     _inputs: Provenance
+    _stored: Mapping[str, bytes] = field(default_factory=dict)
     _own_files: Provenance = field(default_factory=Provenance)
     """Those that it was loaded from, which only saving it again may replace."""
 
@@ -207,7 +208,7 @@ class Fusion:
             lambda: self._fingerprints.value,
             lambda: report and (folder / PAGE).write_text(self._page(case), encoding="utf-8"),
             lambda: write_transforms(
-                folder, self.echo_to_scan, self.scan_to_echo, self.rigid, self.echo_grid
+                folder, self.echo_to_scan, self.scan_to_echo, self.rigid, self.echo_grid, self._stored
             ),
             lambda: write_image(self.scan_on_echo, folder / SCAN_ON_ECHO),
         ]
@@ -241,7 +242,7 @@ class Fusion:
         with parsing(folder, "a fusion result"):
             record = saved.record
             grids = {side: grid_from_record(record[f"{side}_grid"]) for side in ("echo", "scan")}
-            echo_to_scan, scan_to_echo = read_transforms(saved)
+            echo_to_scan, scan_to_echo, stored = read_transforms(saved)
             originals = (
                 Fingerprinted(side, grids[side], Lazy.ready(record["sha256"][side])) for side in grids
             )
@@ -266,6 +267,7 @@ class Fusion:
                 _pictures=Lazy(lambda: read_pictures(saved)),
                 _fingerprints=Lazy.ready(record["sha256"]),
                 _inputs=inputs,
+                _stored=stored,
                 _own_files=provenance_of(
                     *(file for name in layout.patterns for file in saved.folder.glob(name))
                 ),

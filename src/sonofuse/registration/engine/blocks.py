@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sonofuse.core.parallel import in_chunks, kernel
+from sonofuse.core.parallel import in_chunks, inline, kernel
 from sonofuse.core.transforms import Affine, fit_rigid
 
 _INLIERS = 0.7
@@ -60,7 +60,7 @@ def _sum_products(
                         out[index, channel, k, j, i] = total
 
 
-@kernel
+@inline
 def _lay_out(part: np.ndarray, width: int, cube: np.ndarray) -> None:
     cube[:] = 0
     for k in range(part.shape[0]):

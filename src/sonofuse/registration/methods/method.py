@@ -40,3 +40,7 @@ class Alignment:
     @property
     def verdict(self) -> Verdict:
         return Checks(self.checks).verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return Checks(self.checks).reasons

@@ -115,7 +115,7 @@ def _merged(table: np.ndarray) -> np.ndarray:
     return np.add.reduceat(used, np.arange(0, used.shape[1], 1 + used.shape[1] // _CLIPPED_BINS), axis=1)
 
 
-@kernel
+@inline
 def _interpolate_row(fields: np.ndarray, factors: np.ndarray, z: int, y: int, line: np.ndarray) -> None:
     """The coarse fields along one row of the image, still coarse in x."""
     z0, z1, w = neighbours((z + 0.5) / factors[2] - 0.5, fields.shape[0])

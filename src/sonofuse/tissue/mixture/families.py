@@ -132,6 +132,11 @@ def _digamma_gap(v: float) -> tuple[float, float]:
 @kernel
 def gamma_shape(gap: float) -> float:
     """The maximum-likelihood Gamma shape, given the log of the mean less the mean of the logs (eq. 14)."""
+    return _gamma_shape(gap)
+
+
+@inline
+def _gamma_shape(gap: float) -> float:
     v = (3 - gap + math.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # Minka's start
     for _ in range(3):
         value, slope = _digamma_gap(v)
@@ -151,7 +156,7 @@ def _log_density(rows: np.ndarray, logs: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@inline
 def _profile(
     logs: np.ndarray, shares: np.ndarray, centre: float, p: float, shape: float, least_cv: float
 ) -> tuple[float, float, float, float]:
@@ -162,7 +167,7 @@ def _profile(
         term = shares[i] * math.exp(min(p * y, 600.0))
         total, first, second = total + term, first + term * y, second + term * y * y
     gap, first = math.log(total), first / total
-    v = shape or max(gamma_shape(max(gap, 0.5 * (p * least_cv) ** 2)), _LEAST_SHAPE)
+    v = shape or max(_gamma_shape(max(gap, 0.5 * (p * least_cv) ** 2)), _LEAST_SHAPE)
     slope = 1 - p * v * first
     curvature = -p * v * first - p * p * (v * (second / total - first**2) + first**2 / _digamma_gap(v)[1])
     step = -slope / curvature if curvature < -abs(slope) else math.copysign(1.0, slope)

@@ -110,7 +110,7 @@ class Mixture:
             raise InputError(
                 None,
                 "The sample weights do not fit the values",
-                f"Give {values.size:d}: none negative, and not all zero.",
+                f"Give {values.size:d} sample weights: none negative, and not all zero.",
             )
         if self._family.positive and (values.min() < 0 or not values.any()):
             raise InputError(
@@ -233,7 +233,15 @@ class Mixture:
         """Log-likelihoods, up to a constant, in which a brighter value never favours a darker class.
 
         A wide class wins in both tails. Here each ratio of neighbouring classes is held where it turns back.
-        The values must be sorted.
+
+        Parameters
+        ----------
+        values : array of shape (n,)
+            In ascending order.
+
+        Returns
+        -------
+        array of shape (classes, n)
         """
         ratios = np.diff(self.log_densities(values), axis=0)
         for ratio, middle in zip(ratios, (self.means[1:] + self.means[:-1]) / 2, strict=True):
