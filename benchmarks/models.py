@@ -81,7 +81,7 @@ def contributions(scan_model):
         return lambda pair, kind: sf.register(pair.echo, pair.scan, modality=kind, **options).echo_to_scan
 
     stages = {
-        "The two locators' poses": locators,
+        "The models' poses alone": locators,
         "`pem`, rigid": registered(method="pem", rigid=True),
         "`pem`": registered(method="pem"),
         "`pem`, with the acdc/train forest": registered(method="pem", scan_model=scan_model),
