@@ -66,3 +66,12 @@ def test_the_rules_for_outputs_hold_for_it(released):
     Path("tissue/report.html").unlink()
     tissue.save("tissue")
     assert np.array_equal(sf.Tissue.load("tissue").probability, tissue.probability)
+
+
+@pytest.mark.parametrize(("name", "block"), [("echo_to_scan", 1), ("echo_to_scan", 6), ("scan_to_echo", 28)])
+def test_damage_neither_crashes_nor_goes_unseen(name, block, released):
+    with Path(f"fusion/{name}.h5").open("r+b") as file:
+        file.seek(4096 * block)
+        file.write(bytes(4096))
+    with pytest.raises(sf.InputError, match=f"{name}.h5 is damaged"):
+        sf.Fusion.load("fusion")

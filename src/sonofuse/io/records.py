@@ -37,14 +37,18 @@ class SavedResult:
     folder: Path
     record: dict[str, Any]
 
+    @property
+    def has_checksums(self) -> bool:
+        return "files" in self.record
+
     def holds(self, name: str) -> bool:
-        return name in self.record["files"] if "files" in self.record else (self.folder / name).is_file()
+        return name in self.record["files"] if self.has_checksums else (self.folder / name).is_file()
 
     def file(self, name: str) -> Path:
         """One of the result's files, as it was written. Format 1 has no checksums to tell."""
         path = existing_file(self.folder / name)
         with parsing(path, "a part of a result"):
-            if "files" in self.record and checksum(path) != self.record["files"].get(name):
+            if self.has_checksums and checksum(path) != self.record["files"].get(name):
                 cause = "is damaged or has been changed: its checksum is not the one in result.json"
                 raise InputError(path, cause, "Copy the result again, or make it again.")
         return path

@@ -1,6 +1,8 @@
 """Transforms as ITK and 3D Slicer store them."""
 
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -30,13 +32,18 @@ _TEXT = (".tfm", ".txt")
 _SUFFIXES = (".h5", ".hdf5", ".mat", *_TEXT)
 
 
-def read_transform(path: FilePath) -> Transform:
-    """A linear, B-spline or composite transform. It maps points as ITK's `TransformPoint` does."""
+def read_transform(path: FilePath, *, intact: bool = False) -> Transform:
+    """A linear, B-spline or composite transform. It maps points as ITK's `TransformPoint` does.
+
+    Damage can make HDF5 crash, so another process tries the file first, unless a checksum shows it `intact`.
+    """
     file = existing_file(path, MAX_TEXT_BYTES)
     if not has_suffix(file, *_SUFFIXES):
         raise InputError(file, "is not an ITK transform", "Save the transform as .h5 or .tfm.")
     with parsing(file, "an ITK transform"), quiet():
         check_container(file)
+        if not intact and has_suffix(file, ".h5", ".hdf5") and _fails_elsewhere(file):
+            raise ValueError("ITK cannot read it")
         steps = _text_steps(file) if has_suffix(file, *_TEXT) else _steps(sitk.ReadTransform(str(file)), file)
     return steps[0] if len(steps) == 1 else Chain(tuple(steps))
 
@@ -73,6 +80,11 @@ def write_displacement_field(transform: Transform, grid: Grid, path: FilePath) -
         field[:, z] = (transform(points) - points).T.reshape(3, *grid.shape[1:])
     with staged_file(path) as staged:
         write_volumes(staged, grid, iter(field), 3, vector=True)
+
+
+def _fails_elsewhere(file: Path) -> bool:
+    script = "import SimpleITK, sys; SimpleITK.ReadTransform(sys.argv[1])"
+    return subprocess.run([sys.executable, "-P", "-c", script, file], capture_output=True).returncode != 0
 
 
 def _room(transform: Transform) -> int:

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.io.ledger import RECORD
 from sonofuse.io.outputs import Layout
 from sonofuse.io.reading import parsing, read_text
-from sonofuse.io.records import SavedResult
+from sonofuse.io.records import SavedResult, grid_from_record
 from sonofuse.registration.regions_on_scan import REGION_FILES
 from sonofuse.registration.tracking.track import TRACK_FILES
 from sonofuse.report.page import PAGE
@@ -21,6 +24,7 @@ SCAN_ON_ECHO = "scan_on_echo.nii.gz"
 _FORWARD, _BACKWARD = "echo_to_scan.h5", "scan_to_echo.h5"
 _RIGID, _FIELD = "echo_to_scan_rigid.tfm", "echo_to_scan_field.nii.gz"
 _PICTURES = "pictures.json"
+_AGREEMENT = 0.2  # mm: twice the error of a deformation's inverse
 _FIELD_STEP = 3.0  # mm between the vectors of the displacement field
 
 
@@ -54,11 +58,26 @@ def read_transforms(saved: SavedResult) -> tuple[Transform, Transform, dict[str,
     from sonofuse.io.transforms import read_transform
 
     paths = saved.file(_FORWARD), saved.file(_BACKWARD)
-    return (
-        read_transform(paths[0]),
-        read_transform(paths[1]),
-        {path.name: path.read_bytes() for path in paths},
-    )
+    forward, backward = (read_transform(path, intact=saved.has_checksums) for path in paths)
+    if not saved.has_checksums:
+        _require_agreement(saved, forward, backward)
+    return forward, backward, {path.name: path.read_bytes() for path in paths}
+
+
+def _require_agreement(saved: SavedResult, forward: Transform, backward: Transform) -> None:
+    """Format 1 stored its transform three ways, so damage to one shows against the others."""
+    import nibabel
+
+    grid = grid_from_record(saved.record["echo_grid"]).with_step(_FIELD_STEP)
+    moved = forward(points := grid.points())
+    gaps = {_BACKWARD: backward(moved) - forward.inverse()(moved)}
+    if saved.holds(_FIELD):
+        field = nibabel.Nifti1Image.from_filename(saved.file(_FIELD)).get_fdata()
+        gaps = {_FORWARD: moved - points - field.T.reshape(3, -1).T} | gaps
+    for name, gap in gaps.items():
+        if not np.abs(gap).max() < _AGREEMENT:
+            cause = "is damaged or has been changed: it disagrees with the result's other transforms"
+            raise InputError(saved.folder / name, cause, "Copy the result again, or make it again.")
 
 
 def write_pictures(folder: Path, pictures: Pictures) -> None:

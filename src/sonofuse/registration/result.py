@@ -258,7 +258,9 @@ class Fusion:
                 notes=tuple(record["notes"]),
                 options=record["options"],
                 timings=record["timings"],
-                track=Track(tuple(record["track"]), saved.file) if record["track"] else None,
+                track=Track(tuple(record["track"]), saved.file, saved.has_checksums)
+                if record["track"]
+                else None,
                 regions=Regions.from_saved(saved) if record["regions"] else None,
                 _scan_to_echo=Lazy.ready(scan_to_echo),
                 _scan_on_echo=Lazy(lambda: saved.image(SCAN_ON_ECHO).made_from(inputs)),

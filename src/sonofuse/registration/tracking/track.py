@@ -52,6 +52,8 @@ class Track:
     records: tuple[Mapping[str, Any], ...]
     _file: Callable[[str], Path]
     """Where a file lies, given its name in a result."""
+    _intact: bool = True
+    """False for the files of format 1, which no checksum vouches for."""
 
     @classmethod
     def from_alignments(cls, alignments: Iterable[Alignment]) -> Track:
@@ -131,7 +133,10 @@ class Track:
         from sonofuse.io.transforms import read_transform
 
         index, record = range(len(self))[index], self.records[index]
-        transforms = Affine(np.array(record["rigid"])), read_transform(self._file(_name(index)))
+        transforms = (
+            Affine(np.array(record["rigid"])),
+            read_transform(self._file(_name(index)), intact=self._intact),
+        )
         return TrackedFrame(index, record["verdict"], tuple(record["reasons"]), *transforms)
 
     def __iter__(self) -> Iterator[TrackedFrame]:
