@@ -322,6 +322,7 @@ class Mixture:
         return mixture
 
     def to_record(self) -> dict[str, Any]:
+        """The contents of `mixture.json`."""
         return {
             "mixture_format": _FORMAT,
             "family": self.family,
@@ -337,6 +338,7 @@ class Mixture:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any], name: str) -> Mixture:
+        """The mixture that `to_record` describes."""
         if record.get("mixture_format") != _FORMAT:
             raise InputError(name, f"is not a mixture of format {_FORMAT}", "Name a result's mixture.json.")
         weights, rows = np.array(record["weights"], float), np.array(record["rows"], float)
