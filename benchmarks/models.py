@@ -68,9 +68,9 @@ def real_echo_on_each_subject():
         }
 
 
-def contributions(scan_model):
+def contributions():
     """Median errors from one near start a pair, as each part of the pipeline is added."""
-    no_offset = ChamberTuning(wall_cost=1.0)
+    no_offset = ChamberTuning(wall_offset=False)
     no_grey = replace(no_offset, fit=replace(no_offset.fit, weights=(0.4, 0.2, 0.4, 0)))
 
     def locators(pair, kind):
@@ -84,7 +84,6 @@ def contributions(scan_model):
         "The models' poses alone": locators,
         "`pem`, rigid": registered(method="pem", rigid=True),
         "`pem`": registered(method="pem"),
-        "`pem`, with the acdc/train forest": registered(method="pem", scan_model=scan_model),
         "Region probabilities, rigid": registered(method=AnatomicalMethod(chambers=no_grey), rigid=True),
         "and grey values near the walls": registered(method=AnatomicalMethod(chambers=no_offset), rigid=True),
         "and the wall offset: `--rigid`": registered(rigid=True),
@@ -93,9 +92,8 @@ def contributions(scan_model):
     groups = ("plain", "strained", "dropout", "ct")
     pairs = {group: [(near_starts(name, 1)[0], modality(name)) for name in GROUPS[group]] for group in groups}
     for name, stage in stages.items():
-        shown = groups[:-1] if "acdc" in name else groups
         yield {"Stage": name} | {
-            g: f"{np.median([p.error(stage(p, kind)) for p, kind in pairs[g]]):.2f}" for g in shown
+            g: f"{np.median([p.error(stage(p, kind)) for p, kind in pairs[g]]):.2f}" for g in groups
         }
 
 
@@ -110,7 +108,7 @@ def main(reuse=False):
     models = {"Bundled `mr`": sf.load_model("mr"), "Trained on acdc/train": forest}
     print_table("Real MR: acdc/test", ({"Model": name} | on_real_mr(model) for name, model in models.items()))
     print_table("The real TTE on each subject", real_echo_on_each_subject())
-    print_table("What each stage contributes: median error in mm", contributions(forest))
+    print_table("What each stage contributes: median error in mm", contributions())
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def rigid_objective(
     arms = np.column_stack([placed - centre, normals, np.ones(len(placed))])
     radius = np.sqrt((arms[:, :3] ** 2).mean() * 2)
     directions = np.array([stretch.directions for stretch in stretches]).reshape(-1, 3, 3)
-    costs = np.array([0] * 6 + [match.wall_cost] + [stretch.cost / radius**2 for stretch in stretches])
+    costs = np.array([0] * 7 + [stretch.cost / radius**2 for stretch in stretches])
 
     def linear(parameters: np.ndarray) -> np.ndarray:
         growth = (np.expm1(parameters[7:] / radius)[:, None, None] * directions).sum(axis=0)

@@ -59,8 +59,6 @@ class Level:
     similarity: Similarity
     normals: np.ndarray | None = None
     """At each point, the direction across the nearest wall, where a method knows it."""
-    wall_cost: float = 0.0
-    """Of moving the points along their normals: in similarity, per mm²."""
 
     @classmethod
     def from_band(
@@ -94,9 +92,7 @@ class Level:
         """The points that the scan covers. They stay fixed in a fit, which so gains nothing by losing any."""
         kept = self.only(self.scan.covers(transform(self.points)))
         cells = np.append(np.flatnonzero(np.diff(kept.cell_of, prepend=-1)), len(kept.points))
-        return Match(
-            kept.points, kept.values, cells, self.scan, self.similarity, kept.normals, self.wall_cost
-        )
+        return Match(kept.points, kept.values, cells, self.scan, self.similarity, kept.normals)
 
 
 Motion = Callable[[slice], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
@@ -111,7 +107,6 @@ class Match:
     scan: Features
     similarity: Similarity
     normals: np.ndarray | None = None
-    wall_cost: float = 0.0
 
     def evaluate(self, motion: Motion) -> tuple[float, np.ndarray]:
         """The mean similarity after a motion, and its gradient. Needs at least one point."""

@@ -66,9 +66,6 @@ class AnatomicalMethod:
     """A score is multiplied by the share of its points that the scan covers, to this power."""
     header_bonus: float = 1.12
     """A header that agrees with the anatomy is evidence too."""
-    roll_penalty: float = 0.15
-    """The share of the score lost as the roll strays from the detections', across `roll_doubt` degrees."""
-    roll_doubt: tuple[float, float] = (30, 70)
     confidence_bonus: float = 0.03
     """Of the score, for each unit of the detections' log-odds up to `full_confidence`."""
     full_confidence: float = 7.0
@@ -89,7 +86,7 @@ class AnatomicalMethod:
         attempts: list[Attempt] = []
         for pair in self._detections(echo.detection, scan.detection, start or Affine()):
             attempts.append(self._attempt(*pair, start, scan.is_echo))
-            best = max(attempts, key=lambda attempt: self._merit(attempt.fit, attempt.echo, attempt.scan))
+            best = max(attempts, key=self._merit)
             checks, margin = _evidence(best, best.fit.linear), self._margin(best, attempts)
             if Checks((*checks, margin)).verdict == "good":
                 break
@@ -97,7 +94,8 @@ class AnatomicalMethod:
         if not rigid:
             transform = self.deform(best.fit.level, best.fit.linear, echo.image.grid, best.echo.pose.size)
             checks = _evidence(best, transform)
-        return self.conclude(best.echo, best.scan, transform, [*checks, margin, self._agreement(best)], rigid)
+        checks += margin, self._agreement(best), evidence.roll(best.echo, best.scan, best.fit.linear)
+        return self.conclude(best.echo, best.scan, transform, checks, rigid)
 
     def deform(self, level: Level, linear: Affine, extent: Grid, size: float) -> Transform:
         """The deformation spans `extent`, the echo's grid."""
@@ -173,7 +171,7 @@ class AnatomicalMethod:
                 self.header_bonus if header_is_near and move < moves[0] + apart else 1 for move in moves
             ]
             fits = [replace(fit, score=fit.score * bonus) for fit, bonus in zip(fits, bonuses, strict=True)]
-            fits.sort(key=lambda fit: -self._merit(fit, echo, scan))
+            fits.sort(key=lambda fit: -fit.score)
         return Attempt(echo, scan, fits[0], tuple(fits[1:]))
 
     def _fit(self, level: Level, start: Affine, pose: Pose) -> PoseFit:
@@ -189,12 +187,12 @@ class AnatomicalMethod:
         match = level.overlap(linear)
         return match.score(linear) * (len(match.points) / max(len(level.points), 1)) ** self.overlap_power
 
-    def _merit(self, fit: PoseFit, echo: Detection, scan: Detection) -> float:
-        """The score, with the detections' opinion of the pose. Where walls are missing, grey values alone can err."""
-        x, y, _ = np.linalg.solve(fit.linear.linear, scan.pose.axes[:, 0]) @ echo.pose.axes
-        rolled = np.interp(abs(np.degrees(np.arctan2(y, x))), self.roll_doubt, (0, self.roll_penalty))
-        confidence = np.minimum([echo.confidence, scan.confidence], self.full_confidence).sum()
-        return fit.score * float(np.exp(self.confidence_bonus * confidence - rolled))
+    def _merit(self, attempt: Attempt) -> float:
+        """The score, with the models' opinion of their detections. Where walls are missing, a fit alone can err."""
+        confidence = np.minimum(
+            [attempt.echo.confidence, attempt.scan.confidence], self.full_confidence
+        ).sum()
+        return attempt.fit.score * float(np.exp(self.confidence_bonus * confidence))
 
     def _margin(self, best: Attempt, attempts: list[Attempt]) -> Check:
         probes, apart = wall_points(best.echo.pose), self.distinct * best.scan.pose.size

@@ -38,8 +38,8 @@ class ChamberTuning:
     wall's level, because trabeculae darken the edge of the cavity."""
     stretch_costs: tuple[float, float] = (1.0, 5.0)
     """Across and along the long axis: a heart narrows far more than it shortens."""
-    wall_cost: float = 0.002
-    """Of the offset between the two modalities' walls: in similarity, per mm²."""
+    wall_offset: bool = True
+    """Whether the fit allows for the two modalities placing a wall differently."""
 
 
 _USUAL = ChamberTuning()
@@ -94,13 +94,11 @@ class Chambers:
         level = Level.from_band(
             self.fine, band, self.tuning.fit_cell * self.prediction.pose.size, scan.fine, self.tuning.fit
         )
+        if not self.tuning.wall_offset:
+            return level
         voxels = np.rint(grid.to_indices(level.points)).astype(int)
         slopes = gradient(blood)[:, voxels[:, 2], voxels[:, 1], voxels[:, 0]]
-        return replace(
-            level,
-            normals=(slopes / np.hypot(magnitude(slopes), 0.03)).T @ grid.direction.T,
-            wall_cost=self.tuning.wall_cost,
-        )
+        return replace(level, normals=(slopes / np.hypot(magnitude(slopes), 0.03)).T @ grid.direction.T)
 
 
 def stretches(pose: Pose, radial_cost: float, axial_cost: float) -> list[Stretch]:

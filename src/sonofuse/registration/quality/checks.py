@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sonofuse.core.transforms import Transform
+from sonofuse.core.transforms import Affine, Transform
 from sonofuse.filters.resample import sample
 from sonofuse.models.detection import RECOGNISED, SURE, Detection, Prediction
 from sonofuse.registration.engine.bspline import jacobians
@@ -85,6 +85,19 @@ def proportions(echo: Detection, scan: Detection, transform: Transform) -> list[
             "neither image cuts it off.",
         ),
     ]
+
+
+def roll(echo: Detection, scan: Detection, linear: Affine) -> Check:
+    """A nearly round chamber can fit well when rolled, so the models' own idea of the roll must agree."""
+    x, y, _ = np.linalg.solve(linear.linear, scan.pose.axes[:, 0]) @ echo.pose.axes
+    return Check(
+        "roll_mismatch",
+        float(abs(np.degrees(np.arctan2(y, x)))),
+        55,
+        360,
+        "The result is rolled about the long axis, away from where the models see the right ventricle. Check that "
+        "in the overlay; if it is wrong, give point pairs with --start.",
+    )
 
 
 def rigidity(left_over: float) -> Check:
