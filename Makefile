@@ -19,7 +19,8 @@ bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
 models: .venv/installed
-	$(BIN)/python scripts/build_models.py
+	$(BIN)/pip install --quiet --editable ".[models]"
+	$(BIN)/python scripts/build_models.py $(ONLY)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

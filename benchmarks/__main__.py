@@ -9,6 +9,7 @@ BENCHMARKS = (
     "tissue",
     "fusion",
     "models",
+    "realism",
     "ablation",
     "tracking",
     "cohort",

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from loky import ProcessPoolExecutor
 
 import sonofuse as sf
 from benchmarks.pairs import DATA, GROUPS, load_pair, posed, real_look_pairs
@@ -85,16 +86,16 @@ def simulated_runs(subjects, rng) -> Iterator[tuple[str, Pair, dict]]:
             usual = {"half_angle": 38, "flaws": rng.uniform(0, 0.5), "missing_wall": False, "strain": 3}
             return pair_for_scan(scan, labels, rng, view="apical", **usual | options)
 
-        plain = pair()
-        yield "plain, near start", near(plain, rng), {}
-        yield "plain, any start", anywhere(plain, rng), {}
+        plain, options = pair(), {"modality": "mr"}
+        yield "plain, near start", near(plain, rng), options
+        yield "plain, any start", anywhere(plain, rng), options
         yield (
             "missing wall, any start",
             anywhere(pair(missing_wall=True, flaws=rng.uniform(0.3, 0.8)), rng),
-            {},
+            options,
         )
-        yield "cone of ±26°, any start", anywhere(pair(half_angle=26), rng), {}
-        yield "resliced MR, any start", anywhere(replace(plain, scan=resliced(scan, rng, 1.5)), rng), {}
+        yield "cone of ±26°, any start", anywhere(pair(half_angle=26), rng), options
+        yield "resliced MR, any start", anywhere(replace(plain, scan=resliced(scan, rng, 1.5)), rng), options
 
 
 def failing_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
@@ -123,11 +124,17 @@ def failing_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
         yield "heart echo on a brain", replace(posed(pair, onto), scan=brain.scan), {"modality": "mr"}
 
 
+def outcome(run):
+    name, pair, options = run
+    fusion = sf.register(pair.echo, pair.scan, **options)
+    return name, (pair.error(fusion.echo_to_scan), fusion.verdict == "good")
+
+
 def summarise(runs):
     results = defaultdict(list)
-    for name, pair, options in runs:
-        fusion = sf.register(pair.echo, pair.scan, **options)
-        results[name].append((pair.error(fusion.echo_to_scan), fusion.verdict == "good"))
+    with ProcessPoolExecutor(env={"SONOFUSE_THREADS": "1"}) as pool:
+        for name, found in pool.map(outcome, runs):
+            results[name].append(found)
     for name, outcomes in results.items():
         errors, good = map(np.array, zip(*outcomes, strict=True))
         yield {
@@ -159,7 +166,7 @@ def aligned_motion(subjects=10):
     return motions
 
 
-def main(subjects=30):
+def main(subjects=20):
     print_table("Real-look pairs", summarise(real_look_runs(np.random.default_rng(4))))
     print_table("data/pairs", summarise(shared_runs(np.random.default_rng(0))))
     print_table(
@@ -172,5 +179,5 @@ def main(subjects=30):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--subjects", type=int, default=30)
+    parser.add_argument("--subjects", type=int, default=20)
     main(**vars(parser.parse_args()))

@@ -4,10 +4,10 @@ import sys
 
 from sonofuse.cli.terminal import progress_bar
 from sonofuse.models.catalogue import WEIGHTS
-from sonofuse.models.recipes import RECIPES, build_model
+from sonofuse.models.recipes import RECIPES
 
 for name in sys.argv[1:] or RECIPES:
     path = WEIGHTS / f"{name}.safetensors"
     with progress_bar() as progress:
-        build_model(name, *RECIPES[name], progress).save(path)
+        RECIPES[name](progress).save(path)
     print(f"{name}: {path.stat().st_size / 1e6:.1f} MB")

@@ -72,7 +72,6 @@ def test_nan_voxels_are_unknown(data):
 @pytest.mark.parametrize(
     ("shape", "spacing", "message"),
     [
-        ((20, 20), 1, "is 2D"),
         ((9, 9, 9), None, "--spacing"),
         ((9, 9, 9), 1e3, "across"),
         ((9, 9, 9), 1e-3, "across"),
@@ -81,3 +80,8 @@ def test_nan_voxels_are_unknown(data):
 def test_images_that_a_model_cannot_take(shape, spacing, message, rng):
     with pytest.raises(sf.InputError, match=message):
         sf.edge_map(sf.Image.from_array(rng.uniform(size=shape), spacing), "us")
+
+
+def test_a_3d_model_takes_no_2d_image(rng):
+    with pytest.raises(sf.InputError, match="is 2D"):
+        sf.edge_map(sf.Image.from_array(rng.uniform(size=(20, 20)), 1), "mr")

@@ -78,7 +78,7 @@ def test_a_wrong_model_with_a_right_checksum_never_reaches_a_kernel(model, name,
 
 
 def test_other_versions_and_missing_files_are_named(tmp_path):
-    save_file({"a": np.zeros(1)}, tmp_path / "newer", {"sonofuse": json.dumps({"format_version": 2})})
+    save_file({"a": np.zeros(1)}, tmp_path / "newer", {"sonofuse": json.dumps({"format_version": 99})})
     with pytest.raises(sf.InputError, match="Upgrade sonofuse"):
         sf.load_model(tmp_path / "newer")
     with pytest.raises(sf.InputError, match="us, ct or mr"):

@@ -9,7 +9,14 @@ import SimpleITK as sitk
 
 import sonofuse as sf
 from sonofuse.core.transforms import Affine, rotation
-from sonofuse.simulation.beating import sequence_of
+from sonofuse.simulation.beating import Heartbeat, sequence_of
+
+
+@pytest.fixture(scope="module")
+def heartbeat():
+    """An adult's, of 70 mL. In a very small ventricle the models' bias can outweigh half a contraction."""
+    window = {"view": "apical", "half_angle": 38, "flaws": 0.2, "missing_wall": False, "spacing": 1.5}
+    return Heartbeat.draw("ct", np.random.default_rng(3), **window)
 
 
 @pytest.fixture(scope="module")

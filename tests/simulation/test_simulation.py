@@ -3,13 +3,15 @@ import pytest
 from scipy import ndimage, stats
 
 import sonofuse as sf
+from benchmarks.realism import camus, look
 from sonofuse.anatomy.structures import LV, MYOCARDIUM
 from sonofuse.core.transforms import random_rotation
 from sonofuse.filters.resample import sample
-from sonofuse.simulation import echo
+from sonofuse.simulation import acoustics
 from sonofuse.simulation.body import Body
 from sonofuse.simulation.canvas import Canvas, Material
 from sonofuse.simulation.pairs import SCANNERS, pair_for_scan
+from sonofuse.simulation.planes import apical_views
 
 
 def test_ellipsoids_agree_with_numpy(rng):
@@ -35,15 +37,17 @@ def test_labels_and_pose_lie_on_what_the_image_shows(modality, blood_is_brighter
 
 
 def test_speckle_of_even_tissue_is_exponential_before_smoothing(rng, monkeypatch):
-    blur, calls = echo.gaussian, []
+    blur, calls = acoustics.gaussian, []
 
     def all_but_the_last(volume, sigma):
         calls.append(sigma)
         return blur(volume, sigma) if len(calls) < 3 else volume
 
-    monkeypatch.setattr(echo, "gaussian", all_but_the_last)
+    monkeypatch.setattr(acoustics, "gaussian", all_but_the_last)
     beams = sf.Grid((64, 64, 128), (0.013, 0.013, 0.65))
-    power = echo._speckle(np.ones(beams.shape, np.float32), beams, rng)[8:-8:6, 8:-8:6, 8:-8:6].ravel()
+    power = acoustics.speckle(np.ones(beams.shape, np.float32), acoustics.Beams(beams), 1.0, rng)[
+        8:-8:6, 8:-8:6, 8:-8:6
+    ].ravel()
     assert stats.kstest(power / power.mean(), "expon").pvalue > 0.01
 
 
@@ -79,3 +83,13 @@ def test_bad_options_leave_nothing_behind(options, message, tmp_path):
     with pytest.raises(sf.InputError, match=message):
         sf.simulate(out=tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_apical_views_have_the_grey_levels_and_proportions_of_real_ones(data, rng):
+    real, ours = (
+        [look(*view) for view in views]
+        for views in (camus("train")[::5], [view for _ in range(12) for view in apical_views(rng)])
+    )
+    for name in real[0]:
+        low, high = np.nanpercentile([one[name] for one in real], (10, 90))
+        assert low < np.nanmedian([one[name] for one in ours]) < high, name

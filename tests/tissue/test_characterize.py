@@ -9,9 +9,9 @@ import SimpleITK as sitk
 import sonofuse as sf
 from benchmarks import tissue as benchmark
 from sonofuse.cli import main
+from sonofuse.filters.apex import find_apex
 from sonofuse.filters.resample import resample
 from sonofuse.tissue.context import spatial
-from sonofuse.tissue.context.beams import find_apex
 from sonofuse.tissue.mixture.families import FAMILIES
 from sonofuse.tissue.recording import EchoFrame
 

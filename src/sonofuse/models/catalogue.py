@@ -7,17 +7,22 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.image import Image
 from sonofuse.core.modality import MODALITIES
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.io.reading import FilePath, existing_file, parsing
 from sonofuse.models.forest.model import ForestModel
 from sonofuse.models.model import Model
+from sonofuse.models.network.model import NetworkModel
 from sonofuse.models.serialization import MAX_MODEL_BYTES, Contents, read_contents
 
 ModelSource: TypeAlias = Model | Literal["us", "ct", "mr"] | FilePath
 
 WEIGHTS = Path(__file__).with_name("weights")
-READERS: dict[int, Callable[[Contents, Provenance], Model]] = {1: ForestModel.from_contents}
+READERS: dict[int, Callable[[Contents, Provenance], Model]] = {
+    1: ForestModel.from_contents,
+    2: NetworkModel.from_contents,
+}
 """By format version."""
 
 
@@ -52,6 +57,11 @@ def load_model(name_or_path: ModelSource) -> Model:
         remedy = "Choose us, ct or mr, or name a file that train wrote."
         raise InputError(None, "The model {} does not exist", remedy, name_or_path)
     return _read(name_or_path)
+
+
+def model_for(image: Image, model: Model) -> Model:
+    """The bundled `us` takes 2D echo too, by a model of its own."""
+    return _bundled("us2d") if image.grid.ndim == 2 and model is _bundled("us") else model
 
 
 @cache

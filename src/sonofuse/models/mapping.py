@@ -11,7 +11,7 @@ from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import provenance_of
 from sonofuse.filters.resample import resample
 from sonofuse.io.images import Choice, ImageSource, Spacing, map_frames, read_image, require_contrast
-from sonofuse.models.catalogue import ModelSource, load_model
+from sonofuse.models.catalogue import ModelSource, load_model, model_for
 from sonofuse.models.detection import RECOGNISED, SURE, Detection
 from sonofuse.models.model import Model
 
@@ -36,7 +36,7 @@ def edge_map(
     image : path, or any image that `read` takes
         An image file, or a folder of DICOM files.
     model : {"us", "ct", "mr"}, path or Model
-        us, ct, mr, or a file that `sonofuse train` wrote.
+        us, ct, mr, or a file that `sonofuse train` wrote. us also takes 2D apical views, at any scale.
     region : int, optional
         Map this training label in place of the edges. In the bundled models 1 is the right ventricle, 2 the
         myocardium, 3 the left ventricle, and 4 the atria and great vessels.
@@ -66,6 +66,7 @@ def edge_map(
     True
     """
     loaded, source = load_model(model), read_image(image, series=series, phase=phase, spacing=spacing)
+    loaded = model_for(source, loaded)
     if region is not None and region not in loaded.labels:
         raise InputError(None, "The model has no label {}", f"Choose from {numerals(loaded.labels)}.", region)
     if working_grid and source.frames > 1:
@@ -127,6 +128,7 @@ def find_landmarks(
     ('apex', 'base', 'septal', 'lateral')
     """
     loaded, source = load_model(model), read_image(image, series=series, phase=phase, spacing=spacing)
+    loaded = model_for(source, loaded)
     seen = _detect(source, loaded)
     if seen.confidence < RECOGNISED - 2 or not np.isfinite(seen.prediction.landmarks.positions).all():
         raise InputError(

@@ -12,6 +12,7 @@ from sonofuse.filters.field_of_view import find_cone
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
 
+_COHERENT = 0.2  # the correlation of neighbouring voxels below which an image is noise
 _HOUNSFIELD_WINDOW = (-250.0, 850.0)  # from fat to contrast: air would otherwise take most of the scale
 
 
@@ -40,7 +41,11 @@ class Preprocessed:
             voxels = np.where(known, voxels, masked_gaussian(voxels, known, 1.2))
         return cls((voxels + 0.5).astype(np.uint8), known, grid)
 
-    def coherence(self) -> float:
+    def confidence_ceiling(self) -> float:
+        """A model can find a small heart in any noise, so noise caps how sure it may be."""
+        return 60 * (self._coherence() - _COHERENT)
+
+    def _coherence(self) -> float:
         """The correlation of neighbouring voxels along the finest axis: near 1 in anatomy, and 0 in noise."""
         axis = 2 - int(self.grid.step[: self.grid.ndim].argmin())
         grey, known = (np.moveaxis(volume, axis, 2)[::4, ::4] for volume in (self.grey, self.known))

@@ -34,9 +34,9 @@ class Body:
     """The directions left, posterior and superior, as columns."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> Body:
+    def draw(cls, rng: np.random.Generator, heart: Heart | None = None) -> Body:
         """A random subject, from a small child to a large adult."""
-        canvas, axes = _paint(Heart.draw(rng), rng)
+        canvas, axes = _paint(heart or Heart.draw(rng), rng)
         scale = rng.uniform(0.55, 0.85) if rng.uniform() < 0.12 else rng.uniform(0.9, 1.13)
         shrunk = Affine.from_linear(np.eye(3) / scale)
         warps = [

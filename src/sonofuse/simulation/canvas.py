@@ -67,9 +67,9 @@ LABELS = table(
 class Canvas:
     """Each shape is painted `over` some tissues, or over all. The grid is isotropic and not turned."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, tissues: np.ndarray | None = None) -> None:
         self.grid = grid
-        self.tissues = np.zeros(grid.shape, np.uint8)
+        self.tissues = np.zeros(grid.shape, np.uint8) if tissues is None else tissues
         self.heights = grid.origin[2] + grid.step[2] * np.arange(grid.size[2])
 
     def ellipsoid(

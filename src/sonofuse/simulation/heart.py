@@ -36,11 +36,12 @@ class Heart:
     """0 at end-diastole, 1 at end-systole."""
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> Heart:
+    def draw(cls, rng: np.random.Generator, in_systole: float = 0.3) -> Heart:
+        """`in_systole` is the chance that it is not at end-diastole."""
         kinds = list(KINDS.values())
         _, *ranges = kinds[rng.choice(len(kinds), p=[kind[0] for kind in kinds])]
         radius, length, wall, rv_width = (rng.uniform(*limits) for limits in ranges)
-        contraction = rng.uniform() if rng.uniform() < 0.3 else 0.0
+        contraction = rng.uniform() if rng.uniform() < in_systole else 0.0
         outer, radius = radius + wall, radius * (1 - 0.3 * contraction)
         wall = np.sqrt(radius**2 + wall * (2 * outer - wall) * (1 + 0.1 * contraction)) - radius
         return cls(

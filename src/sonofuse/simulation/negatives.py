@@ -16,7 +16,7 @@ _SOLIDS = (Material.MUSCLE, Material.LIVER, Material.SPLEEN, Material.GUT, Mater
 _SHEETS = (Material.PERICARDIUM, Material.VALVE, Material.VESSEL)
 
 
-def negative_echo(rng: np.random.Generator, spacing: float) -> Image:
+def negative_echo(rng: np.random.Generator, spacing: float, flat: bool = False) -> Image:
     """Folded layers, as in a brain or a belly, at any scale; or plain noise in the same cone."""
     field = smooth_noise(CANVAS, rng.uniform(14, 70), rng)
     layers = [(_SHEETS if index % 2 else _SOLIDS)[rng.integers(3 if index % 2 else 6)] for index in range(7)]
@@ -31,7 +31,7 @@ def negative_echo(rng: np.random.Generator, spacing: float) -> Image:
         np.eye(3),
     )
     scale = rng.uniform(0.3, 1.1)
-    echo = scan_echo(body, rng, min(spacing / scale, 3.0)).image
+    echo = scan_echo(body, rng, min(spacing / scale, 3.0), flat=flat).image
     voxels = echo.volume
     if rng.uniform() < 0.2:
         voxels = gaussian(rng.uniform(1, 255, voxels.shape), rng.uniform(0, 2)) * (voxels > 0)

@@ -15,8 +15,8 @@ from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath
 from sonofuse.io.tables import write_table
 from sonofuse.simulation.body import Body
-from sonofuse.simulation.echo import VIEWS
 from sonofuse.simulation.pairs import SCANNERS
+from sonofuse.simulation.probe import VIEWS
 
 MANIFEST = "manifest.csv"
 _MOST = 10_000

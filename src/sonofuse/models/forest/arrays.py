@@ -1,12 +1,17 @@
-"""A forest model's parts as the arrays of format 1, and back."""
+"""A forest model's parts as a description and arrays, and back.
+
+Kernels do not check their indices, so everything that becomes one is checked here.
+"""
 
 from dataclasses import fields
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sonofuse.anatomy.pose import Roles
+from sonofuse.models.forest.cascade import Cascade
 from sonofuse.models.forest.channels import channel_count
 from sonofuse.models.forest.forest import EDGE, MAX_REGIONS, TREES, Forest
 from sonofuse.models.forest.roi import Roi
@@ -15,55 +20,43 @@ from sonofuse.models.locator.perceptron import Perceptron
 from sonofuse.models.serialization import Contents
 
 MAX_BOX_VOXELS = 2**24
-_FORMAT = 1
+Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 
-class Parts(NamedTuple):
-    locator: Locator
-    box: Roi
-    forests: tuple[Forest, ...]
-    labels: tuple[int, ...]
-    roles: Roles
-    landmark_names: tuple[str, ...]
-    in_pixels: bool
-
-
-def pack(model: Parts) -> Contents:
+def pack_cascade(model: Cascade) -> Packed:
     description = {
         "labels": model.labels,
         "roles": model.roles,
         "landmarks": model.landmark_names,
-        "in_pixels": model.in_pixels,
         "resolution": model.box.resolution,
         "size": model.box.size,
         "centre": model.box.centre,
-        "search_sizes": model.locator.sizes,
-        "layers": len(model.locator.networks[0].layers),
         "forests": len(model.forests),
     }
     arrays = {"support": model.box.support}
-    for step, network in enumerate(model.locator.networks):
-        arrays |= {f"locator.{step}.{i}": layer.astype(np.float16) for i, layer in enumerate(network.layers)}
     for stage, forest in enumerate(model.forests):
         arrays |= {f"forest.{stage}.{field.name}": getattr(forest, field.name) for field in fields(forest)}
         arrays[f"forest.{stage}.patches"] = forest.patches[:, ::2] << 4 | forest.patches[:, 1::2]
-    return Contents(
-        _FORMAT, description, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    )
+    return description, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def unpack(contents: Contents) -> Parts:
-    """Kernels do not check their indices, so everything that becomes one is checked here."""
-    _, description, arrays = contents
+def pack_locator(locator: Locator) -> Packed:
+    return {"search_sizes": locator.sizes, "layers": len(locator.networks[0].layers)}, {
+        f"locator.{step}.{i}": layer.astype(np.float16)
+        for step, network in enumerate(locator.networks)
+        for i, layer in enumerate(network.layers)
+    }
 
-    def take(name: str, dtype: type, *shape: int | None) -> np.ndarray:
-        array = arrays[name]
-        fits = array.ndim == len(shape) and all(
-            n in (None, m) for n, m in zip(shape, array.shape, strict=True)
-        )
-        _require(array.dtype == dtype and fits and bool(np.isfinite(array).all()), f"{name} is malformed")
-        return array
 
+def checked_array(contents: Contents, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+    array = contents.arrays[name]
+    fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
+    _require(array.dtype == dtype and fits and bool(np.isfinite(array).all()), f"{name} is malformed")
+    return array
+
+
+def unpack_cascade(contents: Contents) -> Cascade:
+    description, take = contents.description, partial(checked_array, contents)
     labels, names = tuple(map(int, description["labels"])), tuple(map(str, description["landmarks"]))
     roles = Roles(*map(int, description["roles"]))
     _require(
@@ -73,21 +66,10 @@ def unpack(contents: Contents) -> Parts:
     x, y, z = map(int, description["centre"])
     support = take("support", np.bool_, None, None, None).view(np.uint8) > 0
     box = Roi(support, (x, y, z), float(description["resolution"]), float(description["size"]))
-    sizes = tuple(map(float, description["search_sizes"]))
     _require(
         0 < support.size <= MAX_BOX_VOXELS and max(support.shape) <= 2048, "its box is empty or too large"
     )
     _require(1e-3 < box.size < 1e5 and 2 <= box.size / box.resolution <= 1024, "its resolution is wrong")
-    _require(0 < len(sizes) <= 8 and _within(np.array(sizes) / box.size, 0.1, 10), "its sizes are wrong")
-
-    networks = []
-    for step in range(len(TOLERANCES)):
-        layers = [take(f"locator.{step}.{i}", np.float16, None, None) for i in range(description["layers"])]
-        joined = all(len(after) == before.shape[1] + 1 for before, after in pairwise(layers))
-        _require(
-            joined and (len(layers[0]), layers[-1].shape[1]) == (INPUTS + 1, OUTPUTS), "its locator is wrong"
-        )
-        networks.append(Perceptron(tuple(layer.astype(np.float32) for layer in layers)))
 
     forests = []
     for stage in range(description["forests"]):
@@ -105,15 +87,23 @@ def unpack(contents: Contents) -> Parts:
         _check_forest(forest, box, len(labels))
         forests.append(forest)
     _require(bool(forests), "it has no forest")
-    return Parts(
-        Locator(tuple(networks), sizes),
-        box,
-        tuple(forests),
-        labels,
-        roles,
-        names,
-        bool(description["in_pixels"]),
-    )
+    return Cascade(box, tuple(forests), labels, roles, names)
+
+
+def unpack_locator(contents: Contents, box: Roi) -> Locator:
+    description, take = contents.description, partial(checked_array, contents)
+    sizes = tuple(map(float, description["search_sizes"]))
+    _require(0 < len(sizes) <= 8 and _within(np.array(sizes) / box.size, 0.1, 10), "its sizes are wrong")
+
+    networks = []
+    for step in range(len(TOLERANCES)):
+        layers = [take(f"locator.{step}.{i}", np.float16, None, None) for i in range(description["layers"])]
+        joined = all(len(after) == before.shape[1] + 1 for before, after in pairwise(layers))
+        _require(
+            joined and (len(layers[0]), layers[-1].shape[1]) == (INPUTS + 1, OUTPUTS), "its locator is wrong"
+        )
+        networks.append(Perceptron(tuple(layer.astype(np.float32) for layer in layers)))
+    return Locator(tuple(networks), sizes)
 
 
 def _check_forest(forest: Forest, box: Roi, regions: int) -> None:

@@ -3,49 +3,57 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
-import numpy as np
-
-from sonofuse.anatomy.pose import Pose, Roles
+from sonofuse.anatomy.pose import Pose
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
-from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import Provenance
 from sonofuse.io.reading import FilePath
 from sonofuse.models.detection import Detection, Prediction
-from sonofuse.models.forest.arrays import Parts, pack, unpack
-from sonofuse.models.forest.channels import Channels
-from sonofuse.models.forest.forest import Forest
-from sonofuse.models.forest.roi import Roi
+from sonofuse.models.forest.arrays import pack_cascade, pack_locator, unpack_cascade, unpack_locator
+from sonofuse.models.forest.cascade import Cascade
 from sonofuse.models.locator.locator import Candidates, Contrast, Locator
 from sonofuse.models.preprocessing import Preprocessed
 from sonofuse.models.serialization import Contents, write_contents
 
-_COHERENT = 0.2  # the correlation of neighbouring voxels below which an image is noise
+FORMAT = 1
+# The order of the description is a part of a model's fingerprint.
+_KEYS = (
+    "labels",
+    "roles",
+    "landmarks",
+    "in_pixels",
+    "resolution",
+    "size",
+    "centre",
+    "search_sizes",
+    "layers",
+    "forests",
+)
 _CONTENDER = 4.0  # a pose this close in confidence to the best deserves a look
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ForestModel:
-    """Each forest of the cascade refines the last one's probabilities."""
-
+class ForestModel(Cascade):
     locator: Locator
-    box: Roi
-    forests: tuple[Forest, ...]
-    labels: tuple[int, ...]
-    roles: Roles
-    landmark_names: tuple[str, ...]
     in_pixels: bool
     provenance: Provenance = field(default_factory=Provenance)
 
     @classmethod
     def from_contents(cls, contents: Contents, provenance: Provenance) -> ForestModel:
-        return cls(*unpack(contents), provenance)
+        cascade, in_pixels = unpack_cascade(contents), bool(contents.description["in_pixels"])
+        return cls(
+            **vars(cascade),
+            locator=unpack_locator(contents, cascade.box),
+            in_pixels=in_pixels,
+            provenance=provenance,
+        )
 
     def to_contents(self) -> Contents:
-        return pack(Parts(*(getattr(self, name) for name in Parts._fields)))
+        (description, arrays), (search, networks) = pack_cascade(self), pack_locator(self.locator)
+        merged = description | search | {"in_pixels": self.in_pixels}
+        return Contents(FORMAT, {key: merged[key] for key in _KEYS}, arrays | networks)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -58,25 +66,7 @@ class ForestModel:
         preprocessed = _preprocess(image, self)
         contrast = Contrast.from_image(preprocessed, self.box.size)
         candidates = self.locator.search(contrast) if near is None else self.locator.settle(contrast, near)
-        return _ForestDetection(
-            self, preprocessed, contrast, candidates, 60 * (preprocessed.coherence() - _COHERENT)
-        )
-
-    def predict(self, preprocessed: Preprocessed, pose: Pose) -> Prediction:
-        grid = self.box.grid(pose)
-        channels = Channels(self.box, len(self.labels), *preprocessed.on(grid))
-        add_context(channels, self.forests[:-1], len(self.labels))
-        forest = self.forests[-1]
-        visits = forest.descend(channels)
-        maps = forest.average(channels, visits, len(self.labels))
-        maps *= channels.known
-        vote = partial(self._landmarks, grid, visits, maps[-1])
-        return Prediction(grid, pose, channels.known, channels.grey, maps[-1], maps[:-1], self.roles, vote)
-
-    def _landmarks(
-        self, grid: Grid, visits: list[tuple[np.ndarray, np.ndarray]], edges: np.ndarray
-    ) -> PointSet:
-        return PointSet(grid.to_points(self.forests[-1].landmarks(visits, edges)), self.landmark_names)
+        return _ForestDetection(self, preprocessed, contrast, candidates, preprocessed.confidence_ceiling())
 
     def __repr__(self) -> str:
         unit = "pixels" if self.in_pixels else "mm"
@@ -93,7 +83,7 @@ class _ForestDetection:
     contrast: Contrast
     candidates: Candidates
     ceiling: float
-    """Of the confidence. Among thousands of candidates, some find a small heart in any noise."""
+    """Of the confidence."""
     rank: int = 0
     """Which of the candidates is taken for the organ."""
 
@@ -115,12 +105,6 @@ class _ForestDetection:
     def contenders(self) -> list[Detection]:
         best, *others = (replace(self, rank=rank) for rank in range(min(3, len(self.candidates.scores))))
         return [other for other in others if other.confidence > best.confidence - _CONTENDER]
-
-
-def add_context(channels: Channels, forests: tuple[Forest, ...], regions: int) -> None:
-    """Run the forests in turn, leaving each one's region probabilities in the channels for the next."""
-    for forest in forests:
-        channels.set_context(forest.average(channels, forest.descend(channels), regions)[:-1])
 
 
 def _preprocess(image: Image, model: ForestModel) -> Preprocessed:

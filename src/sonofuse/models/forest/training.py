@@ -14,10 +14,11 @@ from sonofuse.core.parallel import thread_map
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.resample import resample
+from sonofuse.models.forest.cascade import Cascade, add_context
 from sonofuse.models.forest.channels import Channels
 from sonofuse.models.forest.examples import FEATURES, Example, random_features, read_features
 from sonofuse.models.forest.forest import TREES, Forest
-from sonofuse.models.forest.model import ForestModel, add_context
+from sonofuse.models.forest.model import ForestModel
 from sonofuse.models.forest.roi import Roi
 from sonofuse.models.forest.tree import Patches, grow_tree, join_trees
 from sonofuse.models.locator.locator import Contrast, Locator
@@ -68,12 +69,10 @@ def train_model(
 ) -> ForestModel:
     """`negatives` are images without the organ."""
     rng = np.random.default_rng(seed)
-    box = _fit_box(examples, task.resolution)
+    box = fit_box(examples, task.resolution)
     locator = _train_locator(examples, negatives, box, effort, rng, part(progress, 0, 0.4))
-    forests = _train_forests(examples, box, task, effort, rng, executor, part(progress, 0.4, 1))
-    return ForestModel(
-        locator, box, forests, task.labels, task.roles, task.landmark_names, examples[0].grid.spacing is None
-    )
+    cascade = train_cascade(examples, box, task, effort, rng, executor, part(progress, 0.4, 1))
+    return ForestModel(**vars(cascade), locator=locator, in_pixels=examples[0].grid.spacing is None)
 
 
 def _train_locator(
@@ -92,7 +91,7 @@ def _train_locator(
     )
 
 
-def _train_forests(
+def train_cascade(
     examples: Sequence[Example],
     box: Roi,
     task: Task,
@@ -100,7 +99,7 @@ def _train_forests(
     rng: np.random.Generator,
     executor: Executor | None,
     progress: Progress,
-) -> tuple[Forest, ...]:
+) -> Cascade:
     forests: tuple[Forest, ...] = ()
     for stage in range(effort.forests):
         progress(f"Growing forest {stage + 1} of {effort.forests}", stage / effort.forests)
@@ -116,7 +115,7 @@ def _train_forests(
         trees = (executor.map if executor else thread_map)(grow, rng.integers(1 << 32, size=TREES).tolist())
         forests += (join_trees(list(trees), features),)
         del samples, grow
-    return forests
+    return Cascade(box, forests, task.labels, task.roles, task.landmark_names)
 
 
 def _draw_samples(
@@ -153,7 +152,7 @@ def _draw_samples(
     return samples
 
 
-def _fit_box(examples: Sequence[Example], resolution: float) -> Roi:
+def fit_box(examples: Sequence[Example], resolution: float) -> Roi:
     """The smallest box, within 1.5 organ sizes of the centre, that holds all but the rarest labels."""
     size = float(np.median([example.pose.size for example in examples]))
     flat = examples[0].grid.ndim == 2

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.filters.apex import find_apex
 from sonofuse.filters.field_of_view import erode
 from sonofuse.filters.resample import shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
-from sonofuse.tissue.context.beams import Beams, find_apex
+from sonofuse.tissue.context.beams import Beams
 from sonofuse.tissue.context.gain import Polynomials
 from sonofuse.tissue.context.walls import boundary_shift
 from sonofuse.tissue.mixture.levels import Levels
