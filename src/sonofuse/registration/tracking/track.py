@@ -22,7 +22,7 @@ from sonofuse.io.tables import write_table
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.plan import Plan
 from sonofuse.registration.quality.checks import distance
-from sonofuse.registration.quality.verdict import VERDICTS, Check, Checks, Verdict
+from sonofuse.registration.quality.verdict import VERDICTS, Check, Verdict
 from sonofuse.registration.tracking.follower import Follower, Step
 
 TRACK_FILES = ("frames.csv", "frames/echo_to_scan_*.h5")
@@ -61,7 +61,7 @@ class Track:
             (
                 {
                     "verdict": found.verdict,
-                    "reasons": Checks(found.checks).reasons,
+                    "reasons": found.reasons,
                     "rigid": found.rigid.matrix,
                 },
                 found.transform,
