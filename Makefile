@@ -18,9 +18,11 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
+# Training is faster if the allocators keep the memory that each step frees.
 models: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[models]"
-	$(BIN)/python scripts/build_models.py $(ONLY)
+	MIMALLOC_PURGE_DELAY=-1 MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=4000000000 \
+		$(BIN)/python scripts/build_models.py $(ONLY)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ BENCHMARKS = (
     "tissue",
     "fusion",
     "models",
+    "segmentation",
     "realism",
     "ablation",
     "tracking",

@@ -19,6 +19,7 @@ VARIANTS = {
     "No bonus for the header's pose": AnatomicalMethod(header_bonus=1),
     "No bonus for confident detections": AnatomicalMethod(confidence_bonus=0),
     "No penalty for a small overlap": AnatomicalMethod(overlap_power=0),
+    "No penalty for roll or tilt from the models' poses": AnatomicalMethod(roll_penalty=0, tilt_penalty=0),
     "No cost of stretching": AnatomicalMethod(chambers=ChamberTuning(stretch_costs=(0, 0))),
 }
 
@@ -41,7 +42,8 @@ def runs(rng):
 
 
 def errors_by_variant(pair):
-    sides = Source(pair.echo), Target(pair.scan, "mr")  # they keep their detections for every variant
+    # They keep their detections for every variant.
+    sides = Source(pair.echo), Target(pair.scan, modality="mr")
     return [pair.error(method.align(*sides, None, False).transform) for method in VARIANTS.values()]
 
 

@@ -9,14 +9,27 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 
 import sonofuse as sf
 from benchmarks import peers
-from benchmarks.pairs import GROUPS, load_pair, modality, near_starts, on_coarse_grid, posed, with_brain_shift
+from benchmarks.pairs import (
+    DATA,
+    GROUPS,
+    load_pair,
+    modality,
+    near_starts,
+    on_coarse_grid,
+    posed,
+    real_look_pairs,
+    with_brain_shift,
+)
 from benchmarks.tables import print_table
+from sonofuse.anatomy.structures import LV
 from sonofuse.core.transforms import Affine
+from sonofuse.evaluation.measures import surface
 from sonofuse.evaluation.protocol import SUCCESS
 from sonofuse.evaluation.starts import near_start
 from sonofuse.filters.smooth import gaussian
@@ -30,14 +43,16 @@ TURNS = (10, 20, 30, 40, 50, 60)
 SHIFTS = (10, 20, 30, 40, 50)
 
 
-def run(tool: str, pair: Pair, kind: str = "mr") -> dict:
-    """One of our methods or a peer: the mean point error after each stage, the seconds, and our verdict."""
+def run(tool: str, pair: Pair, kind: str = "mr", wall: np.ndarray | None = None) -> dict:
+    """One of our methods or a peer: the errors after each stage, the seconds, and our verdict."""
     if tool in peers.PEERS:
-        return peers.measure(peers.PEERS[tool], pair)
+        return peers.measure(peers.PEERS[tool], pair, wall)
     began = time.perf_counter()
     fusion = sf.register(pair.echo, pair.scan, method=tool, modality=kind)
-    errors = {"rigid": pair.error(fusion.rigid), "deformable": pair.error(fusion.echo_to_scan)}
-    return errors | {"seconds": time.perf_counter() - began, "verdict": fusion.verdict}
+    landed = (stage(pair.echo_points) for stage in (fusion.rigid, fusion.echo_to_scan))
+    return peers.errors(peers.Result(*landed, time.perf_counter() - began), pair, wall) | {
+        "verdict": fusion.verdict
+    }
 
 
 def compare(tools: Sequence[str], groups: Sequence[str], starts: int) -> dict[str, dict[str, list[dict]]]:
@@ -122,6 +137,29 @@ def print_comparison(tools: Sequence[str], groups: Sequence[str], starts: int) -
     print_table("Median point error in mm (runs that succeed); R where a peer's rigid stage is better", rows)
 
 
+def print_real_look(tools: Sequence[str], split: str, count: int) -> None:
+    """Each tool from the same near start, with the paper's measure beside the true error."""
+    rng, runs = np.random.default_rng(0), {tool: [] for tool in tools}
+    scans = cycle(sorted((DATA / "acdc" / split).glob("*_ED_gt.nii.gz")))
+    for pair, labels in islice(zip(real_look_pairs(split), map(sf.read, scans), strict=False), count):
+        pair = posed(pair, near_start(pair.echo_points, pair.scan_points, rng))
+        wall = surface(sf.Image(labels.volume == LV, labels.grid))
+        for tool in tools:
+            runs[tool].append(run(tool, pair, wall=wall))
+    rows = (
+        {
+            "Method": tool,
+            "Error, rigid": f"{np.median([one['rigid'] for one in found]):.1f}",
+            "Error": f"{np.median([one['deformable'] for one in found]):.1f}",
+            f"Under {SUCCESS:g} mm": sum(error < SUCCESS for error in final_errors(tool, found)[1]),
+            "To the surface, rigid": f"{np.median([one['rigid to surface'] for one in found]):.2f}",
+            "To the surface": f"{np.median([one['deformable to surface'] for one in found]):.2f}",
+        }
+        for tool, found in runs.items()
+    )
+    print_table(f"Medians in mm over {len(runs[tools[0]])} real-look pairs of {split}", rows)
+
+
 def print_brain(methods: Sequence[str], starts: int) -> None:
     rows = []
     for (method, case), found in brain(methods, starts).items():
@@ -170,7 +208,10 @@ def _verdicts(runs: Sequence[dict]) -> str:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "table", nargs="?", default="methods", choices=("methods", "brain", "capture", "provoked")
+        "table",
+        nargs="?",
+        default="methods",
+        choices=("methods", "real-look", "brain", "capture", "provoked"),
     )
     parser.add_argument("--starts", type=int, default=2, help="for each pair")
     parser.add_argument(
@@ -178,12 +219,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS), help="for `methods`")
     parser.add_argument("--pairs", nargs="+", default=["FLAIR", "ct1"], help="for `capture`")
+    parser.add_argument("--split", choices=("train", "test"), default="test", help="for `real-look`")
+    parser.add_argument("--count", type=int, default=60, help="of real-look pairs, at most")
     options = parser.parse_args(arguments)
-    tools = options.tools or ((*OURS, *peers.PEERS) if options.table == "methods" else BY_INTENSITY)
+    tools = options.tools or (
+        (*OURS, *peers.PEERS) if options.table in ("methods", "real-look") else BY_INTENSITY
+    )
     if any(tool.startswith("NiftyReg") for tool in tools):
         peers.require_niftyreg()
     if options.table == "methods":
         print_comparison(tools, options.groups, options.starts)
+    elif options.table == "real-look":
+        print_real_look(tools, options.split, options.count)
     elif options.table == "capture":
         print_capture(tools, options.pairs, options.starts)
     else:

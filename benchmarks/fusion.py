@@ -13,11 +13,21 @@ import numpy as np
 from loky import ProcessPoolExecutor
 
 import sonofuse as sf
-from benchmarks.pairs import DATA, GROUPS, load_pair, posed, real_look_pairs
+from benchmarks.pairs import (
+    DATA,
+    GROUPS,
+    load_pair,
+    posed,
+    real_look_pairs,
+    whole_heart_pairs,
+    with_slipped_slices,
+    zoomed_on_valve,
+)
 from benchmarks.tables import print_table
 from sonofuse.core.transforms import Affine, fit_rigid, random_rotation, rotation
 from sonofuse.evaluation.starts import any_start, near_start, shuffle_axes
 from sonofuse.filters.resample import resample
+from sonofuse.io.points import read_point_pairs
 from sonofuse.simulation.pairs import Pair, pair_for_scan
 
 SUCCESS, GROSS = 5.0, 15.0  # mm
@@ -75,6 +85,31 @@ def shared_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
                 yield "cone of ±26°, any start", anywhere(with_cone(pair, 26), rng), {}
                 oblique = replace(pair, scan=resliced(pair.scan, rng, 1.5))
                 yield "resliced MR, any start", anywhere(oblique, rng), {}
+                for share, some in (0.4, "two in five"), (1, "all"):
+                    yield (
+                        f"{some} slices slipped, any start",
+                        anywhere(with_slipped_slices(pair, rng, share), rng),
+                        {},
+                    )
+
+
+def valve_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
+    for view in "transoesophageal", "aortic", "mitral":
+        for pair in whole_heart_pairs(view, rng):
+            yield f"{view.replace('transoesophageal', 'wide')} view of data/hearts", anywhere(pair, rng), {}
+    for valve in "aortic", "mitral":
+        for pair in map(load_pair, 5 * GROUPS["ct"]):
+            yield f"{valve} crop of the CT pairs", anywhere(zoomed_on_valve(pair, valve, rng), rng), {}
+
+
+def real_tee():
+    """The mean error in mm of the real TEE's first frame on another person's CT, and its frames' verdicts."""
+    echo, scan = sf.read(DATA / "echo3d" / "TEE_aortic_4d.nii.gz"), sf.read(DATA / "ct" / "ct.nii.gz")
+    pair = Pair(
+        echo, scan, *(side.positions for side in read_point_pairs(DATA / "echo3d" / "TEE_to_ct_points.csv"))
+    )
+    fusion = sf.register(echo, scan, frame=0, track=True)
+    return pair.error(fusion.echo_to_scan), fusion.track.verdicts
 
 
 def simulated_runs(subjects, rng) -> Iterator[tuple[str, Pair, dict]]:
@@ -132,7 +167,7 @@ def outcome(run):
 
 def summarise(runs):
     results = defaultdict(list)
-    with ProcessPoolExecutor(env={"SONOFUSE_THREADS": "1"}) as pool:
+    with ProcessPoolExecutor(env={"SONOFUSE_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}) as pool:
         for name, found in pool.map(outcome, runs):
             results[name].append(found)
     for name, outcomes in results.items():
@@ -172,6 +207,8 @@ def main(subjects=20):
     print_table(
         "Pairs simulated from acdc/train", summarise(simulated_runs(subjects, np.random.default_rng(1)))
     )
+    print_table("Valve views, any start", summarise(valve_runs(np.random.default_rng(5))))
+    print("The real TEE: {:.1f} mm, with frames {}".format(*real_tee()))
     print_table("Provoked failures", summarise(failing_runs(np.random.default_rng(2))))
     motions = aligned_motion()
     print(f"Deformation of aligned pairs: mean {np.mean(motions):.2f} mm, at most {max(motions):.2f} mm")

@@ -19,8 +19,8 @@ from sonofuse.models.forest.forest import TREES
 from sonofuse.registration.methods.anatomical import AnatomicalMethod
 from sonofuse.registration.methods.chambers import ChamberTuning
 
-# Voxels (x, y, z) of TTE.mhd, model-labelled from its slices.
-TTE_LV, TTE_APEX, TTE_RV = (104, 120, 100), (104, 112, 42), (104, 68, 110)
+# Voxels (x, y, z) of TTE.mhd, model-labelled from its slices: the apex, the mitral valve, and within each ventricle.
+TTE_POINTS = (110, 113, 34), (97, 118, 131), (104, 120, 100), (104, 68, 110)
 
 
 def on_real_mr(model):
@@ -37,7 +37,7 @@ def on_real_mr(model):
         away = ndimage.distance_transform_edt(labels == 0, image.grid.step[::-1]) > 10
         contrast.append(edges[endocardium].mean() / edges[away].mean())
         truth = organ_landmarks(cavity, image.grid, organ_pose(labels, image.grid, ROLES))
-        misses.append(np.linalg.norm(sf.find_landmarks(image, model).positions - truth, axis=1).mean())
+        misses.append(np.linalg.norm(sf.find_landmarks(image, model).positions[:4] - truth, axis=1).mean())
     return {
         **{
             f"Dice, {name}": f"{mean:.2f}"
@@ -56,14 +56,14 @@ def real_echo_on_each_subject():
     for path, mask in labelled("acdc", "test"):
         labels = sf.read(mask)
         fusion = sf.register(echo, path, rigid=True)
-        lv, apex, rv = fusion.echo_to_scan(echo.grid.to_points([TTE_LV, TTE_APEX, TTE_RV]))
+        apex, base, lv, rv = fusion.echo_to_scan(echo.grid.to_points(TTE_POINTS))
         pose = organ_pose(labels.volume, labels.grid, ROLES)
-        axis, side = (lv - apex) / np.linalg.norm(lv - apex), (rv - lv) @ pose.axes
+        axis, side = (base - apex) / np.linalg.norm(base - apex), (rv - lv) @ pose.axes
         yield {
             "Subject": path.name[7:10],
             "LV on LV": bool(sample(labels.volume == LV, labels.grid, lv[None])[0] > 0.5),
-            "Long axes, °": f"{np.degrees(np.arccos(axis @ pose.axes[:, 2])):.0f}",
-            "Roll to the RV, °": f"{abs(np.degrees(np.arctan2(side[1], side[0]))):.0f}",
+            "Long axes, °": round(np.degrees(np.arccos(axis @ pose.axes[:, 2])), 1),
+            "Roll to the RV, °": round(abs(np.degrees(np.arctan2(side[1], side[0])))),
             "Verdict": fusion.verdict,
         }
 
@@ -75,7 +75,7 @@ def contributions():
 
     def locators(pair, kind):
         echo, scan = sf.load_model("us").detect(pair.echo), sf.load_model(kind).detect(pair.scan)
-        return scan.pose.frame @ echo.pose.frame.inverse()
+        return scan.prediction.pose.frame @ echo.pose.frame.inverse()
 
     def registered(**options):
         return lambda pair, kind: sf.register(pair.echo, pair.scan, modality=kind, **options).echo_to_scan

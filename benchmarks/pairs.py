@@ -7,13 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 import sonofuse as sf
-from sonofuse.core.transforms import Affine, random_rotation
+from sonofuse.anatomy.structures import AORTA, LA, LV, MYOCARDIUM, PULMONARY, RA, RV
+from sonofuse.core.grid import bounding_box
+from sonofuse.core.transforms import Affine, fit_rigid, random_rotation, rotation
 from sonofuse.evaluation.starts import near_start, with_pose
 from sonofuse.filters.resample import resample
 from sonofuse.io.points import read_point_pairs
-from sonofuse.simulation.pairs import Pair
+from sonofuse.simulation.body import Body
+from sonofuse.simulation.pairs import Pair, pair_of
 
 DATA = Path(os.environ.get("SONOFUSE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 WORK = Path(__file__).parent / "work"
@@ -27,6 +32,14 @@ GROUPS = {
 }
 """In all but `resect` the scan is real and the echo is simulated from it."""
 CARDIAC = GROUPS["plain"] + GROUPS["strained"] + GROUPS["dropout"] + GROUPS["ct"]
+
+
+_FROM_HEARTS = np.array(
+    [0, MYOCARDIUM, LA, LV, RA, RV, AORTA, PULMONARY, 0, 0, 0, 0, 0, LV, RV, LV, RV, 0], np.uint8
+)
+"""Their walls are painted anew, and their valve planes go to the ventricles."""
+_CT_VALVES = {"aortic": (15, -181, 660), "mitral": (29, -162, 648)}
+"""In ct/ct.nii.gz, model-labelled."""
 
 
 def modality(name: str) -> str:
@@ -65,6 +78,55 @@ def real_look_pairs(split: str) -> Iterator[Pair]:
             subprocess.run([sys.executable, tool, labels, stem, folder, str(number)], check=True)
         points = (side.positions for side in read_point_pairs(folder / "points.csv"))
         yield Pair(sf.read(folder / "echo.nii.gz"), sf.read(scan), *points)
+
+
+def whole_hearts() -> Iterator[sf.Image]:
+    """The four label maps of data/hearts, numbered as our structures are."""
+    for stored in map(sf.read, sorted((DATA / "hearts").glob("*.nii.gz"))):
+        yield sf.Image(_FROM_HEARTS.take(stored.volume, mode="clip"), stored.grid)
+
+
+def whole_heart_pairs(view: str, rng: np.random.Generator, each: int = 5) -> Iterator[Pair]:
+    """A simulated CT and transoesophageal echo, `each` times for each of those hearts."""
+    for labels in whole_hearts():
+        for _ in range(each):
+            window = {"half_angle": 39, "flaws": rng.uniform(0, 0.5), "missing_wall": False, "strain": 2}
+            yield pair_of(Body.around(labels, rng), "ct", rng, view=view, **window)
+
+
+def zoomed_on_valve(pair: Pair, valve: str, rng: np.random.Generator) -> Pair:
+    """A CT pair of data/pairs, cut to a cone from its probe that ends 25 mm past a valve."""
+    centre = fit_rigid(pair.scan_points, pair.echo_points)(_CT_VALVES[valve]) + rng.normal(0, 3, 3)
+    axes = Rotation.align_vectors([centre], [(0, 0, 1)])[0].as_matrix() @ rotation(
+        (0, 0, rng.uniform(0, np.pi))
+    )
+
+    def inside(points):
+        x, y, z = (points @ axes).T
+        narrow = np.maximum(np.abs(x), np.abs(y)) < np.tan(np.radians(39)) * z
+        return narrow & (np.linalg.norm(points, axis=1) < np.linalg.norm(centre) + 25)
+
+    grid, kept = pair.echo.grid, inside(pair.echo_points)
+    volume = pair.echo.volume * inside(grid.points()).reshape(grid.shape)
+    box = bounding_box(volume > 0, 2)
+    return Pair(
+        sf.Image(volume[box], grid.cropped(box)), pair.scan, pair.echo_points[kept], pair.scan_points[kept]
+    )
+
+
+def with_slipped_slices(
+    pair: Pair, rng: np.random.Generator, share: float, millimetres: float = 10.0
+) -> Pair:
+    """A `share` of the MR's slices moved within their planes, each by up to `millimetres`."""
+    grid, slices = pair.scan.grid, []
+    for plane in pair.scan.volume.astype(np.float32):
+        angle, length = rng.uniform(0, 2 * np.pi), rng.uniform(0, millimetres) * (rng.uniform() < share)
+        slices.append(
+            ndimage.shift(
+                plane, length * np.array([np.sin(angle), np.cos(angle)]) / grid.step[1::-1], order=1
+            )
+        )
+    return Pair(pair.echo, sf.Image(np.array(slices), grid), pair.echo_points, pair.scan_points)
 
 
 def posed(pair: Pair, pose: Affine) -> Pair:

@@ -25,6 +25,7 @@ import sonofuse as sf
 from benchmarks.pairs import WORK, near_starts
 from benchmarks.tables import print_table
 from sonofuse.core.parallel import thread_count
+from sonofuse.evaluation.measures import nearest_distances
 from sonofuse.filters.field_of_view import erode, find_cone
 from sonofuse.filters.resample import shrink
 from sonofuse.simulation.pairs import Pair
@@ -192,19 +193,25 @@ PEERS: dict[str, Callable[[Files], Result]] = {
 }
 
 
-def measure(peer: Callable[[Files], Result], pair: Pair) -> dict[str, float]:
-    """The mean point error after each stage, and the seconds. A peer that gives up has left the start as it was."""
+def measure(peer: Callable[[Files], Result], pair: Pair, wall: np.ndarray | None = None) -> dict[str, float]:
+    """A peer that gives up has left the start as it was."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             result = peer(Files.write(pair, Path(folder)))
         except (subprocess.CalledProcessError, RuntimeError) as error:
             print(f"A peer gave up: {getattr(error, 'stderr', error)}"[-400:], file=sys.stderr)
             result = Result(pair.echo_points, pair.echo_points, np.nan)
-    stages = {"rigid": result.rigid, "deformable": result.deformable}
-    errors = {
-        name: float(np.linalg.norm(at - pair.scan_points, axis=1).mean()) for name, at in stages.items()
-    }
-    return errors | {"seconds": result.seconds}
+    return errors(result, pair, wall)
+
+
+def errors(result: Result, pair: Pair, wall: np.ndarray | None) -> dict[str, float]:
+    """The seconds, and after each stage the mean point error and the mean distance to the nearest point of a `wall`."""
+    found = {"seconds": result.seconds}
+    for stage, points in ("rigid", result.rigid), ("deformable", result.deformable):
+        found[stage] = float(np.linalg.norm(points - pair.scan_points, axis=1).mean())
+        if wall is not None:
+            found[f"{stage} to surface"] = float(nearest_distances(points, wall).mean())
+    return found
 
 
 def require_niftyreg() -> None:

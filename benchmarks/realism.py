@@ -9,11 +9,11 @@ import sonofuse as sf
 from benchmarks.boundaries import labelled
 from benchmarks.tables import print_table
 from sonofuse.anatomy.pose import organ_pose
-from sonofuse.anatomy.structures import LV, MYOCARDIUM, OTHER_BLOOD, ROLES
+from sonofuse.anatomy.structures import LA, LV, MYOCARDIUM, ROLES
 from sonofuse.core.parallel import thread_map
 from sonofuse.simulation.planes import apical_views
 
-_FROM_CAMUS = np.array([0, LV, MYOCARDIUM, OTHER_BLOOD], np.uint8)
+_FROM_CAMUS = np.array([0, LV, MYOCARDIUM, LA], np.uint8)
 
 
 def camus(split):

@@ -81,7 +81,7 @@ def cardiac(folder):
 @own_threads
 def stages_alone(pair, folder):
     """Our search, fit and verdict, and NiftyReg given our two edge maps on their small working grids."""
-    sides = Source(pair.echo), Target(pair.scan, "mr")
+    sides = Source(pair.echo), Target(pair.scan, modality="mr")
     seen = [side.detection for side in sides]
     for name, found in zip(("echo", "scan"), seen, strict=True):
         sf.write(sf.Image(found.prediction.edges, found.prediction.grid), folder / f"{name}.nii")
@@ -149,11 +149,10 @@ def single_steps(folder):
     yield row("Reading a 500-slice CT series", series["sonofuse"], "SimpleITK", series["simpleitk"])
 
     echo, pair = sf.read(TTE), load_pair("mr101")
-    sides = Source(pair.echo), Target(pair.scan, "mr")
+    sides = Source(pair.echo), Target(pair.scan, modality="mr")
     seen = [side.detection for side in sides]
-    level = Chambers.from_prediction(seen[0].prediction, True).fit_level(
-        Chambers.from_prediction(seen[1].prediction, False)
-    )
+    ours, theirs = Chambers.from_pair(seen[0].prediction, seen[1].prediction, scan_is_echo=False)
+    level = ours.fit_level(theirs)
     pose = sf.register(pair.echo, pair.scan).rigid
     deform = own_threads(partial(AnatomicalMethod().deform, level, pose, pair.echo.grid, seen[0].pose.size))
     for work, run in (

@@ -9,5 +9,5 @@ from sonofuse.models.recipes import RECIPES
 for name in sys.argv[1:] or RECIPES:
     path = WEIGHTS / f"{name}.safetensors"
     with progress_bar() as progress:
-        RECIPES[name](progress).save(path)
+        RECIPES[name].build(progress).save(path)
     print(f"{name}: {path.stat().st_size / 1e6:.1f} MB")

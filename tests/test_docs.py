@@ -17,7 +17,7 @@ from sonofuse.cli.app import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SELF_CONTAINED = {"README.md", "fusion.md", "training.md"}  # the others' commands name the reader's own files
+SELF_CONTAINED = {"README.md", "fusion.md", "segment.md", "training.md"}  # the others name the reader's files
 
 
 def blocks(page, language):

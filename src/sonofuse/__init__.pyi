@@ -16,6 +16,8 @@ from .models.catalogue import load_model as load_model
 from .models.mapping import edge_map as edge_map
 from .models.mapping import find_landmarks as find_landmarks
 from .models.model import Model as Model
+from .models.segmentation.result import Segmentation as Segmentation
+from .models.segmentation.segment import segment as segment
 from .models.train import train as train
 from .registration.apply import apply as apply
 from .registration.register import register as register

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import sonofuse as sf
-from sonofuse.anatomy.pose import Roles, organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.pose import organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.structures import Roles
 from sonofuse.core.transforms import Affine, random_rotation
 from sonofuse.filters.resample import resample_labels
 

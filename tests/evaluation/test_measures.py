@@ -65,9 +65,9 @@ def test_seven_landmarks_start_at_the_apex_in_any_pose(rng):
 
 def test_labels_are_chosen_as_users_type_them():
     labels = sf.Image.from_array(np.array([[0, 1], [2, 3]]))
-    for wanted in "1,3", " 1; 3 ", [1, 3]:
+    for wanted in "1,3", " 1; 3 ", [1, 3], "RV,lv":
         assert select_labels(labels, wanted).ravel().tolist() == [False, True, False, True]
-    for wanted in "lv", "7":
+    for wanted in "ventricle", "7":
         with pytest.raises(sf.InputError, match=wanted):
             select_labels(labels, wanted)
 

@@ -5,7 +5,7 @@ from scipy.ndimage import map_coordinates
 
 from sonofuse import Grid
 from sonofuse.core.transforms import Affine, rotation
-from sonofuse.filters.resample import resample, sample, shrink
+from sonofuse.filters.resample import resample, resample_channels, sample, shrink
 
 SOURCE = Grid((19, 16, 11), (0.7, 1.1, 2.5), np.array([1.0, -2, 3]), rotation([0.3, -0.5, 0.9]))
 TARGET = Grid((14, 21, 12), (1.3, 0.9, 1.7), np.array([-14.0, -6, 5]), rotation([-0.2, 0.1, 0.4]))
@@ -53,3 +53,11 @@ def test_shrinking_takes_block_means_at_block_centres(volume):
     small, grid = shrink(volume, SOURCE, 2.2)
     np.testing.assert_allclose(small, volume[:, :, :18].reshape(11, 8, 2, 6, 3).mean(axis=(2, 4)), atol=1e-6)
     np.testing.assert_allclose(grid.origin, SOURCE.to_points([1, 0.5, 0]))
+
+
+def test_channels_are_resampled_as_each_alone_is(rng):
+    source, channels = Grid((9, 8, 7), (1, 2, 3)), rng.uniform(size=(3, 7, 8, 9))
+    target = Grid((12, 12, 12), (1.3,) * 3, (1, -2, 3), rotation((0.2, 0.1, 0.3)))
+    wanted = rng.uniform(size=target.shape) < 0.7
+    alone = [resample(channel, source, target) * wanted for channel in channels]
+    np.testing.assert_allclose(resample_channels(channels, source, target, wanted), alone, atol=1e-5)

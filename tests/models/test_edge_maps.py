@@ -5,7 +5,8 @@ import pytest
 from scipy import ndimage
 
 import sonofuse as sf
-from sonofuse.anatomy.pose import Roles, organ_landmarks, organ_pose
+from sonofuse.anatomy.pose import organ_landmarks, organ_pose
+from sonofuse.anatomy.structures import Roles
 from sonofuse.evaluation.starts import any_start, shuffle_axes, with_pose
 from sonofuse.filters.field_of_view import erode, find_cone
 
@@ -38,8 +39,8 @@ def test_landmarks_follow_the_image_into_any_pose(data, rng):
     )
     pose = any_start(rng)
     found = sf.find_landmarks(with_pose(shuffle_axes(image, rng), pose), "mr")
-    assert found.names == ("apex", "base", "septal", "lateral")
-    assert np.linalg.norm(found.positions - pose(truth), axis=1).mean() < 10
+    assert found.names == ("apex", "base", "septal", "lateral", "mitral", "aortic")
+    assert np.linalg.norm(found.positions[:4] - pose(truth), axis=1).mean() < 10
 
 
 def test_the_real_echo_has_its_cavity_found_and_no_edge_on_its_rim(data):

@@ -16,16 +16,19 @@ from sonofuse.models.locator.perceptron import Perceptron
 
 @pytest.fixture(scope="module")
 def model():
-    return sf.load_model("mr")
+    return sf.load_model("mr").cascade
 
 
 @pytest.fixture(scope="module")
 def channels(model):
     shape = model.box.support.shape
-    grey = 900 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 3).astype(np.float32)
+    grey = 40 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 3).astype(np.float32)
     known = np.zeros(shape, bool)
     known[30:44] = True
-    return Channels(model.box, len(model.labels), grey, known)
+    channels = Channels(model.box, len(model.labels), grey, known)
+    channels.set_context(np.array([np.floor(2 * grey + 4) == label for label in model.labels], np.float32))
+    channels.grey = grey
+    return channels
 
 
 def plain_feature(channels, voxel, feature):
@@ -67,18 +70,18 @@ def test_features_and_descent(model, channels):
 def test_votes_are_averaged(model, channels):
     forest = model.forests[0]
     visits = [(voxels[::7].copy(), leaves[::7]) for voxels, leaves in forest.descend(channels)]
-    expected = np.zeros((5, *np.add(channels.known.shape, 4)))
+    expected = np.zeros((8, *np.add(channels.known.shape, 4)))
     for voxels, leaves in visits:
         for (z, y, x), patch in zip(
             voxels, forest.patches[forest.leaf_patches[leaves]].reshape(-1, 4, 4, 4), strict=True
         ):
             expected[:, z : z + 4, y : y + 4, x : x + 4] += [
-                *(patch % EDGE == r for r in (1, 2, 3, 4)),
+                *(patch % EDGE == r for r in model.labels),
                 patch >= EDGE,
             ]
     assert expected[-1].any()
     np.testing.assert_allclose(
-        forest.average(channels, visits, 4), expected[:, 2:-2, 2:-2, 2:-2] / (8 * TREES), atol=1e-6
+        forest.average(channels, visits, 7), expected[:, 2:-2, 2:-2, 2:-2] / (8 * TREES), atol=1e-6
     )
 
 

@@ -1,4 +1,4 @@
-"""The bundled model of 2D echo, which has seen nothing but simulation."""
+"""The networks, and the bundled model of 2D echo, which has seen nothing but simulation."""
 
 import numpy as np
 import pytest
@@ -8,15 +8,22 @@ import sonofuse as sf
 from benchmarks.realism import camus, dice
 from sonofuse.core.transforms import rotation
 from sonofuse.models.catalogue import WEIGHTS
-from sonofuse.models.network.unet import _convolve
+from sonofuse.models.network.unet import convolve, to_cells, to_voxels
 from sonofuse.models.serialization import write_contents
 
 
-def test_a_layer_is_scipys_correlation(rng):
-    maps, layer = rng.normal(size=(7, 9, 3)), rng.normal(size=(28, 4))
-    kernels = layer[:-1].T.reshape(4, 3, 3, 3)
+@pytest.mark.parametrize("depth", [1, 3])
+def test_a_layer_is_scipys_correlation(depth, rng):
+    maps, layer = rng.normal(size=(depth**2, 7, 9, 3)), rng.normal(size=(27 * depth + 1, 4))
+    kernels = layer[:-1].T.reshape(4, depth, 3, 3, 3)
     theirs = np.stack([ndimage.correlate(maps, kernel, mode="constant")[..., 1] for kernel in kernels], -1)
-    np.testing.assert_allclose(_convolve(layer, maps), np.maximum(theirs + layer[-1], 0), atol=1e-12)
+    np.testing.assert_allclose(convolve(layer, maps), np.maximum(theirs + layer[-1], 0), atol=1e-12)
+
+
+@pytest.mark.parametrize("depth", [1, 4])
+def test_cells_give_back_their_voxels(depth, rng):
+    voxels = rng.normal(size=(depth, 6, 8, 3))
+    np.testing.assert_array_equal(to_voxels(to_cells(voxels)), np.moveaxis(voxels, 3, 0))
 
 
 def test_it_finds_the_ventricle_in_real_images(data):

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +12,7 @@ from sonofuse.models.serialization import write_contents
 
 @pytest.fixture(scope="module")
 def model():
-    bundled = sf.load_model("ct")
-    return replace(bundled, forests=bundled.forests[-1:])
+    return sf.load_model("ct")
 
 
 @pytest.mark.parametrize("name", MODALITIES)
@@ -51,7 +49,7 @@ def test_any_damage_is_refused_or_harmless(model, tmp_path, rng):
         ("forest.0.features", (0, 0, 0), 100),
         ("forest.0.features", (0, 1, 2), -128),
         ("forest.0.leaf_patches", 0, 2**30),
-        ("forest.0.patches", (1, 0), 0x77),
+        ("network.2", (0, 0), np.nan),
         ("forest.0.votes", (0, 0, 0), np.nan),
         ("locator.1.0", (0, 0), np.inf),
         ("support", None, np.ones((4, 4), bool)),
@@ -75,6 +73,15 @@ def test_a_wrong_model_with_a_right_checksum_never_reaches_a_kernel(model, name,
     with pytest.raises(sf.InputError, match="damaged") as raised:
         sf.load_model(tmp_path / "model")
     assert "checksum" not in str(raised.value)
+
+
+def test_a_patch_holds_no_label_that_the_model_lacks(tmp_path):
+    contents = sf.load_model("ct").to_contents()
+    contents.description["labels"] = [1, 2, 3, 4]
+    contents.arrays["forest.0.features"] = contents.arrays["forest.0.features"].clip(max=7)
+    write_contents(contents, tmp_path / "model")
+    with pytest.raises(sf.InputError, match="unknown label"):
+        sf.load_model(tmp_path / "model")
 
 
 def test_other_versions_and_missing_files_are_named(tmp_path):

@@ -37,7 +37,9 @@ def phantom():
 
 
 def align(method, echo, scan, start, *, rigid, scan_is_echo):
-    return METHODS[method].align(Source(echo), Target(scan, "us" if scan_is_echo else "mr"), start, rigid)
+    return METHODS[method].align(
+        Source(echo), Target(scan, modality="us" if scan_is_echo else "mr"), start, rigid
+    )
 
 
 def miss(transform, points, targets):

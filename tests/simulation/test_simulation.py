@@ -3,15 +3,17 @@ import pytest
 from scipy import ndimage, stats
 
 import sonofuse as sf
+from benchmarks.pairs import whole_hearts
 from benchmarks.realism import camus, look
-from sonofuse.anatomy.structures import LV, MYOCARDIUM
-from sonofuse.core.transforms import random_rotation
+from sonofuse.anatomy.structures import AORTA, LA, LV, MYOCARDIUM, RA, RV
+from sonofuse.core.transforms import Affine, random_rotation
 from sonofuse.filters.resample import sample
 from sonofuse.simulation import acoustics
-from sonofuse.simulation.body import Body
-from sonofuse.simulation.canvas import Canvas, Material
+from sonofuse.simulation.body import CANVAS, Body
+from sonofuse.simulation.canvas import LABELS, Canvas, Material
 from sonofuse.simulation.pairs import SCANNERS, pair_for_scan
 from sonofuse.simulation.planes import apical_views
+from sonofuse.simulation.proportions import Proportions
 
 
 def test_ellipsoids_agree_with_numpy(rng):
@@ -34,6 +36,27 @@ def test_labels_and_pose_lie_on_what_the_image_shows(modality, blood_is_brighter
     blood, muscle = (np.median(voxels[(labels == label) & (voxels != 0)]) for label in (LV, MYOCARDIUM))
     assert (blood > muscle) == blood_is_brighter
     assert sample(labels == LV, seen.image.grid, seen.pose.centre[None])[0] > 0.5
+
+
+def test_hearts_have_the_proportions_of_real_ones(data, rng):
+    """Each structure's centre in the LV's frame, against those of the CT-derived hearts."""
+
+    def centres(body):
+        grid = CANVAS.with_step(3).moved(body.pose.frame.matrix)
+        labels = LABELS[body.tissues_on(grid, Affine())]
+        points = [grid.points(labels == label).mean(axis=0) for label in (RV, LA, RA)]
+        return body.pose.frame.inverse()(np.vstack([points, body.landmarks[-2:]])) / body.pose.size
+
+    real = np.mean([centres(Body.around(labels, rng)) for labels in whole_hearts()], axis=0)
+    ours = np.mean([centres(Body.draw(rng, Proportions(26, 85, 8, 34))) for _ in range(6)], axis=0)
+    assert np.linalg.norm(ours - real, axis=1).max() < 0.33
+
+
+@pytest.mark.parametrize(("view", "label", "landmark"), [("aortic", AORTA, -1), ("mitral", LA, -2)])
+def test_a_valve_view_shows_its_valve(view, label, landmark, rng):
+    seen = SCANNERS["us"](Body.draw(rng), rng, 1.5, view=view)
+    near = np.linalg.norm(seen.image.grid.points() - seen.landmarks[landmark], axis=1) < 8
+    assert {LV, label} <= set(seen.labels.volume.ravel()[near & (seen.image.volume.ravel() > 0)])
 
 
 def test_speckle_of_even_tissue_is_exponential_before_smoothing(rng, monkeypatch):

@@ -8,14 +8,12 @@ x axis towards the adjacent label: in a heart, the right ventricle.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from sonofuse.anatomy.structures import Roles
 from sonofuse.core.grid import Grid
 from sonofuse.core.transforms import Affine
-
-LANDMARKS = ("apex", "base", "septal", "lateral")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +25,8 @@ class Pose:
     """Columns are the organ's x, y and z axes."""
     size: float
     """The edge of a cube (in 2D, a square) as large as the cavity and its wall."""
+    mirrored: bool = False
+    """Whether the image looks like a mirror image, so that y points away from the anterior wall."""
 
     @property
     def frame(self) -> Affine:
@@ -34,20 +34,12 @@ class Pose:
         return Affine.from_linear(self.axes, self.centre)
 
     def moved(self, rigid: Affine) -> Pose:
-        return Pose(rigid(self.centre), rigid.linear @ self.axes, self.size)
+        return Pose(rigid(self.centre), rigid.linear @ self.axes, self.size, self.mirrored)
 
     def is_near(self, centres: np.ndarray, axes: np.ndarray, apart: float, turned: float) -> np.ndarray:
         """Whether other poses, or one, lie within `apart` sizes and about `turned` radians of this one."""
         close = np.linalg.norm(centres - self.centre, axis=-1) < apart * self.size
         return close & (np.linalg.norm(axes - self.axes, axis=(-2, -1)) < 2**0.5 * turned)
-
-
-class Roles(NamedTuple):
-    """The labels that play each part; 0 where none does."""
-
-    cavity: int
-    wall: int
-    adjacent: int
 
 
 def organ_roles(labels: np.ndarray) -> Roles:

@@ -9,6 +9,7 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError, Parameter
 
+from sonofuse.anatomy.structures import STRUCTURES
 from sonofuse.cli.terminal import announce_compiling, say
 from sonofuse.core.errors import InputError
 from sonofuse.core.version import __version__
@@ -18,6 +19,7 @@ _COMMANDS = {
     "demo": "Run both jobs on a simulated pair.",
     "tissue": "Map the probability of tissue in an ultrasound image.",
     "speckle": "Map Nakagami and homodyned K parameters.",
+    "segment": "Label and measure the heart in an echo, CT or MR.",
     "register": "Align an echo with a CT or MR.",
     "apply": "Carry an image, labels, points or a mesh between echo and scan.",
     "evaluate": "Measure registrations or an edge model against a known answer.",
@@ -29,6 +31,7 @@ _COMMANDS = {
     "convert": "Write an image in another format.",
 }
 _LISTS = ("--spacing", "--echo-spacing", "--scan-spacing", "--labels", "--echo-label", "--scan-label")
+_LISTED = re.compile(rf"([\d.,]|{'|'.join(STRUCTURES)})+(e-?\d+)?", re.IGNORECASE)
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
@@ -76,10 +79,10 @@ def parse(arguments: Sequence[str]) -> tuple[Callable[..., int | None], BoundArg
 
 
 def _join_numbers(arguments: Sequence[str]) -> list[str]:
-    """Make one word of the numbers after an option that takes any count of them."""
+    """Make one word of the numbers or structures after an option that takes any count of them."""
     tokens: list[str] = []
     for word in map(str, arguments):
-        if len(tokens) > 1 and tokens[-2] in _LISTS and re.fullmatch(r"[\d.,]+(e-?\d+)?", word):
+        if len(tokens) > 1 and tokens[-2] in _LISTS and _LISTED.fullmatch(word):
             tokens[-1] += f" {word}"
         else:
             tokens.append(word)

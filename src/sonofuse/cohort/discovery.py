@@ -66,9 +66,6 @@ def _row(echo: _Found, scans: list[_Found]) -> dict[str, str]:
     if scans:
         scan = max(scans, key=lambda found: found.slices)
         row |= {"scan": str(scan.path), "modality": scan.role, "series": scan.series}
-        if scan.frames > 1:
-            row["phase"] = "0"
-            notes.append(f"The scan has {scan.frames} phases: check the phase.")
         if len(scans) > 1:
             notes.append(f"There are {len(scans)} scans, and this has the most slices: check the choice.")
     return row | {"note": " ".join(notes)}

@@ -61,7 +61,7 @@ class Grid:
             object.__setattr__(self, name, value)
 
     @classmethod
-    def from_affine(cls, size: Sequence[int], affine: np.ndarray) -> Grid:
+    def from_affine(cls, size: Sequence[int] | np.ndarray, affine: np.ndarray) -> Grid:
         """The grid with a 4×4 matrix from voxel indices to points."""
         spacing = np.linalg.norm(affine[:3, :3], axis=0)
         return cls(tuple(size), tuple(spacing), affine[:3, 3], affine[:3, :3] / spacing)

@@ -47,6 +47,8 @@ class Image:
         Gives each frame of a sequence.
     provenance : Provenance
         The files that the image came from, which no output may replace.
+    companions : tuple of Image
+        Of a cine MR's stack: the study's other cine series, such as its long axes, at the same phase.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Image:
     frames: int = 1
     load_frame: Callable[[int], Image] | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    companions: tuple[Image, ...] = ()
 
     def __post_init__(self) -> None:
         if self.volume.shape != self.grid.shape:

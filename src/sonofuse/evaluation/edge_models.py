@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sonofuse.anatomy.pose import LANDMARKS, organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.pose import organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.structures import LANDMARKS
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.progress import Progress

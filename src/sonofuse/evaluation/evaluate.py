@@ -77,9 +77,9 @@ def evaluate(
     scan_labels : path, or any image that `read` takes, optional
         The same structure labelled in the scan.
     echo_label : int, sequence of int or str, optional
-        Its label numbers in the echo, such as 1,2. Needed where the two files hold different labels.
+        Its labels in the echo, such as 1,2 or lv. Needed where the two files hold different labels.
     scan_label : int, sequence of int or str, optional
-        Its label numbers in the scan.
+        Its labels in the scan.
     starts : int, optional
         Random starts for each pair, 10 by default. With 0, each pair is registered once, as it is.
     degrees : float, optional

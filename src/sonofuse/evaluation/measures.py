@@ -9,15 +9,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sonofuse.anatomy.structures import label_numbers
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.filters.resample import resample, sample
-from sonofuse.io.images import label_numbers
 from sonofuse.registration.engine.bspline import jacobians
 
-Labels: TypeAlias = Sequence[int] | int | str | None
+Labels: TypeAlias = Sequence[int | str] | int | str | None
 
 _JACOBIAN_POINTS = 24  # along the echo's longest side
 

@@ -32,7 +32,13 @@ def any_start(rng: np.random.Generator) -> Affine:
 
 def with_pose(image: Image, pose: Affine) -> Image:
     """The image with its header changed so that it lies where `pose` takes it."""
-    return map_frames(image, lambda frame: replace(frame, grid=frame.grid.moved(pose.matrix)))
+
+    def posed(frame: Image) -> Image:
+        return replace(
+            frame, grid=frame.grid.moved(pose.matrix), companions=tuple(map(posed, frame.companions))
+        )
+
+    return map_frames(image, posed)
 
 
 def shuffle_axes(image: Image, rng: np.random.Generator) -> Image:

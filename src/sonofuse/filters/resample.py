@@ -41,6 +41,22 @@ def resample(
     return out
 
 
+def resample_channels(channels: np.ndarray, source: Grid, target: Grid, wanted: np.ndarray) -> np.ndarray:
+    """Several volumes at once, by linear interpolation, at the `wanted` voxels of `target`. The rest are 0."""
+    out = np.zeros((len(channels), *target.shape), np.float32)
+    values = np.ascontiguousarray(np.moveaxis(channels, 0, 3), np.float32)
+    in_chunks(
+        _resample_channels,
+        len(wanted),
+        values,
+        source.to_index @ target.affine,
+        _plain(wanted),
+        out,
+        chunks=8,
+    )
+    return out
+
+
 def resample_labels(
     labels: np.ndarray,
     source: Grid,
@@ -172,6 +188,25 @@ def _resample(
                         neighbours(k + 0.5, nz)[0], neighbours(j + 0.5, ny)[0], neighbours(i + 0.5, nx)[0]
                     ]
                     out[z, y, x] = value if extend or within(volume.shape, i, j, k) else fill
+
+
+@kernel
+def _resample_channels(
+    start: int, stop: int, values: np.ndarray, to_source: np.ndarray, wanted: np.ndarray, out: np.ndarray
+) -> None:
+    nz, ny, nx, channels = values.shape
+    (xx, xy, xz, xt), (yx, yy, yz, yt), (zx, zy, zz, zt) = to_source[0], to_source[1], to_source[2]
+    for z in range(start, stop):
+        for y in range(wanted.shape[1]):
+            for x in range(wanted.shape[2]):
+                i, j, k = (
+                    xx * x + xy * y + xz * z + xt,
+                    yx * x + yy * y + yz * z + yt,
+                    zx * x + zy * y + zz * z + zt,
+                )
+                if wanted[z, y, x] and within((nz, ny, nx), i, j, k):
+                    for c in range(channels):
+                        out[c, z, y, x] = trilinear(values[..., c], i, j, k)
 
 
 @kernel

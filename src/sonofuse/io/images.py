@@ -58,7 +58,7 @@ def read_image(
     if spacing is None:
         return image
     grid = _with_spacing(image.grid, spacing)
-    return map_frames(image, lambda frame: replace(frame, grid=grid))
+    return map_frames(image, lambda frame: replace(frame, grid=grid, companions=()))
 
 
 def load(proxy: ImageProxy, source: object, phase: Choice = None, spacing: Spacing = None) -> Image:
@@ -68,7 +68,14 @@ def load(proxy: ImageProxy, source: object, phase: Choice = None, spacing: Spaci
     def frame(index: int) -> Image:
         with parsing(name, "an image"):
             voxels, known, notes = _measurements(proxy.read(index), name)
-        return Image(voxels, grid, known, proxy.modality, name, proxy.notes + notes, provenance=provenance)
+            companions = tuple(
+                load(other, source, round(index * other.frames / proxy.frames) % other.frames)
+                for other in proxy.companions * (spacing is None)
+            )
+        notes = proxy.notes + notes
+        return Image(
+            voxels, grid, known, proxy.modality, name, notes, provenance=provenance, companions=companions
+        )
 
     if phase is not None:
         return frame(_frame_index(name, phase, proxy.frames, proxy.percentages))
@@ -89,16 +96,6 @@ def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
         read = proxy.read_indices or proxy.read
         image = load(replace(proxy, read=lambda index: _number_colours(read(index))), source)
     return map_frames(image, lambda frame: _labels_on(frame, grid or image.grid))
-
-
-def label_numbers(labels: Sequence[int] | int | str) -> list[int]:
-    """Labels given as numbers, or as text such as `1,2`."""
-    words = (
-        re.split(r"[\s,;]+", str(labels).strip()) if isinstance(labels, str | int) else list(map(str, labels))
-    )
-    if not words or not all(re.fullmatch(r"-?\d+", word) for word in words):
-        raise InputError(None, "The labels {} are not whole numbers", "Write them like 1,2.", labels)
-    return [int(word) for word in words]
 
 
 def require_contrast(image: Image) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import RAS_SIGNS, Grid
+from sonofuse.core.image import Image
 from sonofuse.io.blocks import Block, deinterleave, write_block
 from sonofuse.io.proxy import ImageProxy, holds_colour
 from sonofuse.io.reading import MAX_HEADER_BYTES, check_size, cut_short, existing_file
@@ -76,11 +77,16 @@ def open_nrrd(path: Path) -> ImageProxy | None:
 
 
 def write_nrrd(
-    path: Path, grid: Grid, volumes: Iterator[np.ndarray], count: int, vector: bool = False
+    path: Path,
+    grid: Grid,
+    volumes: Iterator[np.ndarray],
+    count: int,
+    vector: bool = False,
+    keys: Sequence[str] = (),
 ) -> None:
     """The frames of a sequence go on a last axis, and the components of a vector field on a first."""
     first = np.stack(list(volumes), -1) if vector else next(volumes)
-    rank = 2 if grid.is_flat and count == 1 else 3
+    rank = 2 if grid.is_flat and count == 1 and not keys else 3
     axes = [
         (size, "domain", _vector(step[:rank]))
         for size, step in zip(grid.size[:rank], grid.affine.T, strict=False)
@@ -93,11 +99,31 @@ def write_nrrd(
     if grid.spacing is not None:
         lines.append("space: left-posterior-superior" if rank == 3 else "space dimension: 2")
         lines += [f"space directions: {directions}", f"space origin: {_vector(grid.origin[:rank])}"]
-    lines += ["endian: little", "encoding: gzip"]
+    lines += ["endian: little", "encoding: gzip", *keys]
     detached = path.with_suffix(".raw.gz") if path.suffix.lower() == ".nhdr" else None
     path.write_bytes(os.fsencode("\n".join([*lines, f"data file: {detached.name}" if detached else "", ""])))
     with (detached or path).open("ab") as file:
         write_block(file, chain([first], volumes), "gzip")
+
+
+def write_segmentation(path: Path, labels: Image, segments: Mapping[int, tuple[str, str]]) -> None:
+    """A label map as 3D Slicer saves it, with a name and a colour such as #0072b2 for each label."""
+    keys, present = (
+        ["Segmentation_MasterRepresentation:=Binary labelmap"],
+        np.flatnonzero(np.bincount(labels.volume.ravel())),
+    )
+    for index, label in enumerate(label for label in segments if label in present):
+        name, colour = segments[label]
+        fields = {
+            "ID": name,
+            "Name": name,
+            "Color": " ".join(f"{level / 255:.4f}" for level in bytes.fromhex(colour[1:])),
+            "LabelValue": label,
+            "Layer": 0,
+            "Extent": " ".join(f"0 {n - 1}" for n in labels.grid.size),
+        }
+        keys += [f"Segment{index}_{key}:={value}" for key, value in fields.items()]
+    write_nrrd(path, labels.grid, iter([labels.volume]), 1, keys=keys)
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:

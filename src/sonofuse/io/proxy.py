@@ -25,6 +25,8 @@ class ImageProxy:
     """A frame before its palette is applied: what a label map means."""
     series: tuple[SeriesEntry, ...] = ()
     """Every image in the folder."""
+    companions: tuple["ImageProxy", ...] = ()
+    """Of a cine stack: the cine series that cross it."""
 
 
 def check_grid(name: object, grid: Grid, frames: int = 1) -> Grid:

@@ -1,5 +1,6 @@
 """What the rest of sonofuse asks of a model. A new kind follows this, and is listed in `catalogue.py`."""
 
+from collections.abc import Hashable
 from typing import Protocol, runtime_checkable
 
 from sonofuse.anatomy.pose import Pose
@@ -9,7 +10,7 @@ from sonofuse.models.detection import Detection
 
 
 @runtime_checkable
-class Model(Protocol):
+class Model(Hashable, Protocol):
     """A trained model of one organ in one kind of image. Get one from `load_model` or `train`.
 
     Attributes
@@ -27,7 +28,7 @@ class Model(Protocol):
     --------
     >>> model = sf.load_model("mr")
     >>> model.labels, model.landmark_names
-    ((1, 2, 3, 4), ('apex', 'base', 'septal', 'lateral'))
+    ((1, 2, 3, 4, 5, 6, 7), ('apex', 'base', 'septal', 'lateral', 'mitral', 'aortic'))
     """
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.filters.field_of_view import find_cone
@@ -58,3 +59,25 @@ class Preprocessed:
         return resample(self.grey, self.grid, grid, outside=None), resample(
             self.known, self.grid, grid, nearest=True
         ) > 0
+
+
+def require_fit(image: Image, ndim: int, size: float | None) -> None:
+    """Say why a model does not apply to an image. `size` is its organ's, if it cares about scale."""
+    if image.grid.ndim != ndim:
+        raise InputError(
+            image.name,
+            f"is {image.grid.ndim:d}D, but the model is for {ndim:d}D images",
+            "Choose or train a model for this kind of image.",
+        )
+    if size is None:
+        return
+    if image.grid.spacing is None:
+        raise InputError(image.name, "has no spacing, which the model needs", "Give it with --spacing.")
+    extent = (image.grid.step * image.grid.size)[:ndim] / size
+    if extent.prod() > 5000 or extent.max() < 0.2:
+        raise InputError(
+            image.name,
+            f"is {{}} across, and the model's organ about {size:.3g}",
+            "Correct the spacing with --spacing, or use no model.",
+            "×".join(f"{side * size:.3g}" for side in extent),
+        )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonofuse.anatomy.pose import LANDMARKS, Roles, organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.pose import organ_landmarks, organ_pose, organ_roles
+from sonofuse.anatomy.structures import LANDMARKS, Roles, label_numbers
 from sonofuse.core.cluster import cluster_executor
 from sonofuse.core.errors import InputError, numerals
 from sonofuse.core.grid import Grid, bounding_box
@@ -17,7 +18,7 @@ from sonofuse.core.parallel import own_threads, thread_map
 from sonofuse.core.points import PointSet
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.core.provenance import provenance_of
-from sonofuse.io.images import Choice, Spacing, label_numbers, read_image, read_labels, require_contrast
+from sonofuse.io.images import Choice, Spacing, read_image, read_labels, require_contrast
 from sonofuse.io.outputs import check_file
 from sonofuse.io.points import read_points
 from sonofuse.io.reading import FilePath
@@ -66,7 +67,7 @@ def train(
     out : path, optional
         The model file to write.
     labels : sequence of int or str, optional
-        The labels whose boundaries are edges, such as 1,2,3. By default, all.
+        The labels whose boundaries are edges, such as 1,2,3 or lv,rv. By default, all.
     dilate : float, optional
         Grow the innermost label by this many mm first. Cavities drawn on echo are smaller than on CT or MR.
     resolution : float, optional
@@ -103,7 +104,7 @@ def train(
 
     >>> manifest = sf.simulate("mr", "hearts", count=2)
     >>> sf.train(manifest, effort=0.01, resolution=4).labels
-    (1, 2, 3, 4)
+    (1, 2, 3, 4, 5, 6, 7)
     """
     rows = read_table(manifest, ("image", "labels"))
     if not (0 <= dilate < 100 and 0.01 <= effort <= 20 and seed >= 0):

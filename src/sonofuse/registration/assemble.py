@@ -63,6 +63,7 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         scan_grid=scan.grid,
         notes=(
             *(f"{side.title()}: {note}" for side, image in images.items() for note in image.notes),
+            *(f"Scan: {note}" for note in (alignment.scan.notes if alignment.scan else ())),
             *alignment.notes,
         ),
         options=plan.options,

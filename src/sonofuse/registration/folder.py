@@ -50,7 +50,10 @@ def write_transforms(
             (folder / name).write_bytes(stored[name])
         else:
             write_transform(transform, folder / name)
-    write_displacement_field(forward, echo_grid.with_step(_FIELD_STEP), folder / _FIELD)
+    if _FIELD in stored:  # a transform that has been through its file rounds differently
+        (folder / _FIELD).write_bytes(stored[_FIELD])
+    else:
+        write_displacement_field(forward, echo_grid.with_step(_FIELD_STEP), folder / _FIELD)
 
 
 def read_transforms(saved: SavedResult) -> tuple[Transform, Transform, dict[str, bytes]]:
@@ -61,7 +64,8 @@ def read_transforms(saved: SavedResult) -> tuple[Transform, Transform, dict[str,
     forward, backward = (read_transform(path, intact=saved.has_checksums) for path in paths)
     if not saved.has_checksums:
         _require_agreement(saved, forward, backward)
-    return forward, backward, {path.name: path.read_bytes() for path in paths}
+    field = [saved.file(_FIELD)] if (saved.folder / _FIELD).is_file() and saved.holds(_FIELD) else []
+    return forward, backward, {path.name: path.read_bytes() for path in (*paths, *field)}
 
 
 def _require_agreement(saved: SavedResult, forward: Transform, backward: Transform) -> None:

@@ -1,6 +1,7 @@
 """Reading and checking what a registration is given."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -13,10 +14,11 @@ from sonofuse.core.modality import evident_modality, modality_named
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.provenance import provenance_of
 from sonofuse.core.transforms import Affine, PointMap, fit_rigid
-from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, require_contrast
+from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, read_labels, require_contrast
 from sonofuse.io.points import PointPairs, holds_points, read_point_pairs
 from sonofuse.io.reading import FilePath, parsing, read_text
 from sonofuse.models.catalogue import ModelSource, load_model
+from sonofuse.models.recognition import end_diastole
 from sonofuse.registration.methods.method import Method
 from sonofuse.registration.methods.sides import Target
 from sonofuse.registration.methods.table import method_named
@@ -44,13 +46,14 @@ def make_plan(
     """A start that deforms is taken at its nearest rigid pose over the middle of `extent`."""
     require_volume(scan)
     require_contrast(scan)
-    if scan.frames > 1:
-        remedy = "Choose one with --phase: in a cine MR, 0 is usually end-diastole."
-        raise InputError(scan.name, f"holds {scan.frames:d} phases", remedy)
     if isinstance(start, str | os.PathLike) and not _is_word(start) and Path(start).expanduser().is_dir():
         start = Fusion.load(start)
     models = [None if model is None else load_model(model) for model in (echo_model, scan_model)]
-    target = Target(scan, modality_named(modality) if modality else None, models[1])
+    target = Target(scan.frame(0), models[1], modality=modality_named(modality) if modality else None)
+    if scan.frames > 1:
+        target = Target(
+            end_diastole(scan, target.model, target.detection), models[1], modality=target.modality
+        )
     return Plan(
         target,
         method_named(method),
@@ -59,6 +62,34 @@ def make_plan(
         rigid,
         provenance_of(*models, None if _is_word(start) else start),
     )
+
+
+def with_mask(plan: Plan, source: ImageSource, echo: Grid) -> Plan:
+    """A mask is the scan's, unless it has the echo's grid, or lies there and not in the scan."""
+    scan = plan.scan.image.grid
+    mask = read_labels(source)
+    if mask.grid.spacing is None:
+        mask = read_labels(mask, echo if mask.grid.size == echo.size != scan.size else scan)
+    if mask.frames > 1 or not mask.volume.any():
+        raise InputError(
+            mask.name, "is empty, or is a sequence", "Give one volume, with 0 outside the region to fit."
+        )
+    points = mask.grid.to_points(np.argwhere(mask.volume)[::31, ::-1])
+    in_echo, in_scan = (
+        (np.abs(grid.to_indices(points) + 0.5 - np.divide(grid.size, 2)) < np.divide(grid.size, 2))
+        .all(axis=1)
+        .mean()
+        for grid in (echo, scan)
+    )
+    if not in_echo and not in_scan:
+        raise InputError(
+            mask.name, "lies in neither the echo nor the scan", "Save it with the geometry of one of them."
+        )
+    plan = replace(plan, provenance=provenance_of(plan, mask))
+    mask = Image(mask.volume != 0, mask.grid)
+    if not mask.grid.matches(scan) and (mask.grid.matches(echo) or in_echo > 2 * in_scan):
+        return replace(plan, echo_mask=mask)
+    return replace(plan, scan=replace(plan.scan, mask=mask))
 
 
 def read_pair(

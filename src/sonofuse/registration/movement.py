@@ -10,7 +10,6 @@ from sonofuse.core.transforms import Affine
 from sonofuse.filters.resample import sample
 from sonofuse.registration.engine.bspline import jacobians
 from sonofuse.registration.methods.method import Alignment
-from sonofuse.registration.quality.checks import cavity_points
 
 _POINTS = 2000
 
@@ -41,7 +40,7 @@ def deformation_size(alignment: Alignment, echo: Image, start: Affine) -> dict[s
         values = sample(echo.volume, echo.grid, points)
         points = points[(values > values.min()) | (values == values.max())]
     else:
-        points = cavity_points(alignment.echo.prediction)
+        points = alignment.echo.prediction.pool_points
         points = points[:: 1 + len(points) // _POINTS]
     rigid, transform, centre = alignment.rigid, alignment.transform, points.mean(axis=0)
     moves, volumes = np.linalg.norm(transform(points) - rigid(points), axis=1), jacobians(transform, points)

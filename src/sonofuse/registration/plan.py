@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from sonofuse.anatomy.pose import Pose
 from sonofuse.core.image import Image
 from sonofuse.core.provenance import Provenance
 from sonofuse.core.transforms import Affine
@@ -26,9 +27,13 @@ class Plan:
     rigid: bool
     provenance: Provenance
     """Of the models and the start."""
+    echo_mask: Image | None = None
+
+    def source(self, echo: Image, near: Pose | None = None) -> Source:
+        return Source(echo, self.echo_model, self.echo_mask, near)
 
     def align(self, echo: Image) -> Alignment:
-        return self.method.align(Source(echo, self.echo_model), self.scan, self.start, self.rigid)
+        return self.method.align(self.source(echo), self.scan, self.start, self.rigid)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -39,6 +44,7 @@ class Plan:
             "modality": self.scan.modality,
             "rigid": self.rigid,
             "start": start,
+            "mask": "echo" if self.echo_mask else "scan" if self.scan.mask else None,
         }
 
 

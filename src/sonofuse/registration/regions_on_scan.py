@@ -13,13 +13,14 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
-from sonofuse.core.provenance import Provenance, provenance_of
+from sonofuse.core.provenance import Provenance
 from sonofuse.core.transforms import Transform
 from sonofuse.filters.field_of_view import find_cone
 from sonofuse.filters.resample import resample
-from sonofuse.io.images import ImageSource, read_labels, write_image
+from sonofuse.io.images import write_image
 from sonofuse.io.records import SavedResult
 from sonofuse.io.tables import write_table
+from sonofuse.registration.region_maps import RegionMaps
 from sonofuse.tissue.characterize import characterize
 from sonofuse.tissue.result import Tissue
 from sonofuse.tissue.speckle.estimate import region_statistics
@@ -39,7 +40,7 @@ class Regions:
     @classmethod
     def measure(
         cls,
-        labels: Image,
+        labels: RegionMaps,
         sequence: Image,
         frame: int,
         echo_to_scan: Transform,
@@ -59,17 +60,23 @@ class Regions:
         cone = find_cone(echo)
         volumes = echo.volume * cone, probability.volume, (cone & (classes.volume > 0)).view(np.uint8)
         maps = {name: Image(volume, echo.grid) for name, volume in zip(_MAPS, volumes, strict=True)}
-        on_scan = partial(_on_scan, maps, labels.grid, scan_to_echo, provenance_of(labels, provenance))
+        on_scan = partial(_on_scan, maps, labels.maps[0].grid, scan_to_echo, provenance)
 
-        # Interpolation would smooth the speckle, so the labels go to the echo's own voxels.
-        on_echo = resample(labels.volume, labels.grid, echo.grid, echo_to_scan, nearest=True)
-        still = replace(tissue, probability=probability, labels=classes)
-        found = []
-        if on_echo.any():
-            found = region_statistics(
-                echo, Image(on_echo, echo.grid), tissue=still, dynamic_range=dynamic_range
-            )
-        return cls(_rows(labels, on_scan("coverage_on_scan").volume, found), on_scan)
+        still, found = replace(tissue, probability=probability, labels=classes), []
+        for layer in labels.maps:
+            # Interpolation would smooth the speckle, so the labels go to the echo's own voxels.
+            on_echo = resample(layer.volume, layer.grid, echo.grid, echo_to_scan, nearest=True)
+            if on_echo.any():
+                found += region_statistics(
+                    echo, Image(on_echo, echo.grid), tissue=still, dynamic_range=dynamic_range
+                )
+        covered = on_scan("coverage_on_scan").volume
+        rows = (row for layer in labels.maps for row in _rows(layer, covered, found))
+        named = (
+            {"label": row["label"], "name": labels.names[row["label"]]} | row if labels.names else row
+            for row in rows
+        )
+        return cls(tuple(named), on_scan)
 
     @classmethod
     def from_saved(cls, saved: SavedResult) -> Regions:
@@ -109,17 +116,6 @@ def _on_scan(
 
 def _saved_map(saved: SavedResult, name: str) -> Image:
     return saved.image(f"{name}.nii.gz")
-
-
-def read_regions(source: ImageSource, grid: Grid) -> Image:
-    labels = read_labels(source, grid)
-    if labels.frames > 1:
-        raise InputError(
-            labels.name, f"has {labels.frames:d} frames", "Give the labels of the scan's one phase."
-        )
-    if not labels.volume.any():
-        raise InputError(labels.name, "holds no regions", "Mark each with a whole number other than 0.")
-    return labels
 
 
 def _rows(labels: Image, covered: np.ndarray, found: list[dict[str, Any]]) -> tuple[dict[str, Any], ...]:

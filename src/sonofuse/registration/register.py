@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Literal
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.parallel import own_threads
@@ -11,10 +12,11 @@ from sonofuse.core.provenance import provenance_of
 from sonofuse.io.images import Choice, ImageSource, Spacing, require_contrast
 from sonofuse.models.catalogue import ModelSource
 from sonofuse.registration.assemble import assemble_fusion
-from sonofuse.registration.inputs import Start, make_plan, read_pair
+from sonofuse.registration.inputs import Start, make_plan, read_pair, with_mask
 from sonofuse.registration.methods.method import Method
 from sonofuse.registration.plan import timed
-from sonofuse.registration.regions_on_scan import Regions, read_regions
+from sonofuse.registration.region_maps import read_regions
+from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.result import Fusion
 from sonofuse.registration.tracking.phase import best_frame
 from sonofuse.registration.tracking.track import track_sequence
@@ -37,9 +39,10 @@ def register(
     echo_model: ModelSource | None = None,
     scan_model: ModelSource | None = None,
     start: Start = "auto",
+    mask: ImageSource | None = None,
     frame: int | None = None,
     track: bool = False,
-    regions: ImageSource | None = None,
+    regions: Literal["auto"] | ImageSource | None = None,
     dynamic_range: float | None = None,
     tissue: Tissue | None = None,
     series: Choice = None,
@@ -60,10 +63,11 @@ def register(
     modality : {"ct", "mr", "us"}, optional
         Of the scan: ct, mr or us. By default it is read from the file or its values.
     method : str or Method, optional
-        auto; regions or pem, which use models; or orientation, lc2, ssc, lnmi, gradient or phase, which need none.
+        auto; regions or pem, which use models; or combined, orientation, lc2, ssc, lnmi, gradient or phase,
+        which need none.
 
         `auto` takes `regions` where the models recognise a heart in both images or you give a model, and
-        otherwise the best method that needs none. `pem` is the method of Oktay et al.
+        otherwise `combined`, or `lc2` for a second echo. `pem` is the method of Oktay et al.
     rigid : bool, optional
         Turn and shift only.
     echo_model : path or Model, optional
@@ -76,18 +80,21 @@ def register(
 
         In memory, a transform is a 4×4 matrix in LPS mm, SimpleITK's, ours, or any function of points. Pairs are
         two arrays of shape (n, 3), the echo's first, or one of shape (n, 6). Only the rigid part is used.
+    mask : path, or any image that `read` takes, optional
+        Fit only where this is not 0, such as around a valve. It may be drawn on the scan or on the echo.
     frame : int, optional
         The frame of a 4D echo, counted from 0. By default, the one that best matches the scan's phase.
     track : bool, optional
         Also follow the whole sequence, with a transform and a verdict for each frame.
-    regions : path, or any image that `read` takes, optional
-        Labels on the scan. The result then has a row for each, and the echo and its maps on the scan's grid.
+    regions : "auto", path, or any image that `read` takes, optional
+        Labels on the scan, or auto for the heart's structures and the 17 segments of the LV's wall. The result then
+        has a row for each, and the echo and its maps on the scan's grid.
     dynamic_range : float, optional
         Of a log-compressed echo, in dB, for the regions' speckle parameters.
     tissue : Tissue, optional
         The echo's tissue result, for the regions. By default it is mapped with the default options.
     series, phase : optional
-        As for `read`, for the scan.
+        As for `read`, for the scan. Of several phases, end-diastole is taken by default.
     spacing : float or sequence of float, optional
         In mm, x first, for the image that has none; if both have one, in place of the echo's.
     echo_spacing : float or sequence of float, optional
@@ -135,8 +142,9 @@ def register(
         if track and sequence.frames == 1:
             raise InputError(sequence.name, "has one frame, so there is nothing to track", "Give a 4D echo.")
         plan = make_plan(scan, echo.grid, modality, method, rigid, echo_model, scan_model, start)
-        labels = None if regions is None else read_regions(regions, scan.grid)
-        plan = replace(plan, provenance=provenance_of(plan, labels, tissue))
+        plan = plan if mask is None else with_mask(plan, mask, echo.grid)
+        labels = None if regions is None else read_regions(regions, plan.scan)
+        plan = replace(plan, provenance=provenance_of(plan, labels and labels.maps, tissue))
 
     notes, searching = [], frame is None and sequence.frames > 1
     chosen_at = 0.2 if track or not searching else 0.7

@@ -11,12 +11,11 @@ import numpy as np
 
 from sonofuse.core.grid import Grid
 from sonofuse.filters.smooth import gaussian
-from sonofuse.simulation.canvas import LEFT_BLOOD, RIGHT_BLOOD, Material, table
+from sonofuse.simulation.canvas import LEAFLETS, LEFT_BLOOD, RIGHT_BLOOD, Material, table
 from sonofuse.simulation.fields import smooth_noise
 
 _BLOOD = (*LEFT_BLOOD, *RIGHT_BLOOD)
 _TRABECULAE = [Material.LV_MUSCLE, Material.RV_MUSCLE, Material.LV_MESH, Material.RV_MESH]
-_VALVES = [Material.VALVE, Material.LV_LEAFLET]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +53,18 @@ def echo_power(
     beams: Beams,
     flaws: float,
     missing_wall: bool,
+    clear: bool,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """The mean power of each sample. `septal` is 1 towards the septum, and 0 at the free wall and the apex."""
+    """The mean power of each sample. `septal` is 1 towards the septum, and 0 at the free wall and the apex.
+
+    A `clear` window hardly reverberates.
+    """
     power = _backscatter(tissues, septal, beams, flaws, rng) + _reflection(tissues, beams, flaws, rng)
     gain = _attenuation(tissues, beams, flaws, rng) - _shadows(beams, flaws, missing_wall, rng)
     power *= _from_decibels(gain)
     sliders = _gain_by_depth(beams, rng)
-    return (power + _haze(power, beams, flaws, rng)) * _from_decibels(sliders)
+    return (power + _haze(power, beams, flaws, clear, rng)) * _from_decibels(sliders)
 
 
 def speckle(power: np.ndarray, beams: Beams, width: float, rng: np.random.Generator) -> np.ndarray:
@@ -95,9 +98,12 @@ def _backscatter(
     around, variety = u(-12, 2), u(0.5, 3) + 2 * flaws
     decibels = table({}, around) + rng.normal(0, variety, len(Material)).astype(np.float32)
     decibels[[Material.MYOCARDIUM, Material.THIN_WALL, Material.PERICARDIUM]] = 0, u(-6, 2), around + u(2, 11)
-    decibels[_VALVES] = u(0, 11) - np.array([0, 14 * u() ** 2])
+    decibels[[Material.ANNULUS, *LEAFLETS]] = u(0, 11) - np.array([0, 14, 20, 20]) * u(size=4) ** 2
+    decibels[Material.CALCIUM] = u(10, 18)
     decibels[list(_BLOOD)] = -u(18, 34)
     decibels[_TRABECULAE] = u(-9, 3) - np.array([0, 0, 8, 10]) if u() < 0.55 else decibels[Material.LV]
+    if u() < 0.15:  # too thin for the beam
+        decibels[list(LEAFLETS)] = decibels[Material.LV]
     decibels[Material.LUNG] -= u(0, 22) * flaws
     # Muscle scatters by the angle of its fibres to the beam. The free wall and the apex are often as dark as blood.
     muscle = table({(Material.MYOCARDIUM, *_TRABECULAE): 1, (Material.THIN_WALL, Material.HEART_FAT): 0.6})[
@@ -114,15 +120,17 @@ def _reflection(tissues: np.ndarray, beams: Beams, flaws: float, rng: np.random.
     """A boundary reflects as far as it faces the beam, and hardly at all before the beam is focused."""
     u = rng.uniform
     impedance = table({_BLOOD: 0, Material.PERICARDIUM: 1 + u(0, 1.5), Material.LUNG: 1 + 2 * flaws}, 1)
-    impedance[[*_TRABECULAE, Material.LV_LEAFLET]] = 0
+    impedance[[*_TRABECULAE, *LEAFLETS]] = 0
     slope = np.gradient(beams.blurred(impedance[tissues], 1.3, 1.3), beams.grid.step[2], axis=0)
     return 10 ** u(1.0, 2.6) * slope * slope * np.minimum(beams.ranges / np.float32(u(70, 130)), 1) ** 3
 
 
 def _attenuation(tissues: np.ndarray, beams: Beams, flaws: float, rng: np.random.Generator) -> np.ndarray:
-    """What the gain control does not make up for, in dB: gas and bone cast shadows, and blood enhances."""
+    """What the gain control does not make up for, in dB: gas, bone and calcium cast shadows, and blood enhances."""
     u, step, gas = rng.uniform, beams.grid.step[2], rng.uniform(0, 1.5) * flaws**2
-    loss = table({(Material.LUNG, Material.AIR): gas, Material.BONE: gas / 4, _BLOOD: -u(0, 0.07)})[tissues]
+    per_mm = table({(Material.LUNG, Material.AIR): gas, Material.BONE: gas / 4, _BLOOD: -u(0, 0.07)})
+    per_mm[Material.CALCIUM] = u(1, 5)
+    loss = per_mm[tissues]
     loss[: int(12 / step)] = 0  # the probe is pressed into a window
     gain = rng.normal(0, 0.045) * (beams.ranges - 70) - beams.blurred(np.cumsum(loss, axis=0) * step, 0, 2.5)
     return gain + (0.5 + 3 * flaws) * beams.noise(u(20, 50), rng)
@@ -145,7 +153,7 @@ def _shadows(beams: Beams, flaws: float, missing_wall: bool, rng: np.random.Gene
     return loss.astype(np.float32)
 
 
-def _haze(power: np.ndarray, beams: Beams, flaws: float, rng: np.random.Generator) -> np.ndarray:
+def _haze(power: np.ndarray, beams: Beams, flaws: float, clear: bool, rng: np.random.Generator) -> np.ndarray:
     """Echoes from elsewhere than they seem: side lobes, reverberation in the chest wall, and the scanner's noise."""
     u, ranges = rng.uniform, beams.ranges
     side_lobes = u(0.02, 0.25) * flaws * beams.blurred(power, 0.5, u(4, 10))
@@ -153,13 +161,8 @@ def _haze(power: np.ndarray, beams: Beams, flaws: float, rng: np.random.Generato
     reverberation = u(-20, -4) + 14 * flaws - u(0.1, 0.35) * ranges + u(1, 3.5) * beams.noise(u(12, 35), rng)
     ringing = u(-2, 14) - u(0.8, 2.5) * ranges + 3 * np.sin(ranges * u(1, 2.5))
     floor = u(-32, -20) + 16 * flaws * u(0.3, 1) + u(-0.03, 0.06) * (ranges - 70)
-    return (
-        side_lobes
-        + _arcs(beams, flaws, rng)
-        + _from_decibels(reverberation)
-        + _from_decibels(ringing)
-        + _from_decibels(floor)
-    )
+    from_window = _arcs(beams, flaws, rng) + _from_decibels(reverberation) + _from_decibels(ringing)
+    return side_lobes + from_window * (10 ** -u(0.5, 2.5) if clear else 1) + _from_decibels(floor)
 
 
 def _arcs(beams: Beams, flaws: float, rng: np.random.Generator) -> np.ndarray:

@@ -77,7 +77,7 @@ class Heartbeat:
     def _relaxation(self, contraction: float) -> BSpline:
         """From the contracted heart to the relaxed one: its cavity widens, its wall thins and its base rises."""
         pose, step = self.body.pose, self.body.pose.size / 12
-        apex, _, septal, lateral = pose.frame.inverse()(self.body.landmarks)
+        apex, _, septal, lateral, *_ = pose.frame.inverse()(self.body.landmarks)
         knots = Grid((49,) * 3, (step,) * 3, pose.centre - 24 * step)
         local = pose.frame.inverse()(knots.points())
         relaxed = np.linalg.norm(septal - lateral) / 2

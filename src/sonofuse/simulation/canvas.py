@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from enum import IntEnum, auto
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sonofuse.anatomy.structures import LV, MYOCARDIUM, OTHER_BLOOD, RV
+from sonofuse.anatomy.structures import AORTA, LA, LV, MYOCARDIUM, PULMONARY, RA, RV
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import kernel
+
+_BALL = np.eye(3)
 
 
 class Material(IntEnum):
@@ -26,7 +29,8 @@ class Material(IntEnum):
     PERICARDIUM = auto()
     HEART_FAT = auto()
     THIN_WALL = auto()
-    VALVE = auto()
+    ANNULUS = auto()
+    CALCIUM = auto()
     MYOCARDIUM = auto()
     LV = auto()
     LV_MUSCLE = auto()
@@ -35,14 +39,18 @@ class Material(IntEnum):
     RV = auto()
     RV_MUSCLE = auto()
     RV_MESH = auto()
+    RV_LEAFLET = auto()
     LA = auto()
     RA = auto()
+    CAVA = auto()
     AORTA = auto()
+    CUSP = auto()
     PULMONARY = auto()
 
 
 LEFT_BLOOD = (Material.LV, Material.LA, Material.AORTA, Material.VESSEL)
-RIGHT_BLOOD = (Material.RV, Material.RA, Material.PULMONARY)
+RIGHT_BLOOD = (Material.RV, Material.RA, Material.PULMONARY, Material.CAVA)
+LEAFLETS = (Material.LV_LEAFLET, Material.RV_LEAFLET, Material.CUSP)
 
 
 def table(values: dict[Material | tuple[Material, ...], float], default: float = 0.0) -> np.ndarray:
@@ -56,10 +64,13 @@ def table(values: dict[Material | tuple[Material, ...], float], default: float =
 # As clinicians draw them, cavities include their papillary muscles and trabeculae.
 LABELS = table(
     {
-        (Material.RV, Material.RV_MUSCLE, Material.RV_MESH): RV,
+        (Material.RV, Material.RV_MUSCLE, Material.RV_MESH, Material.RV_LEAFLET): RV,
         Material.MYOCARDIUM: MYOCARDIUM,
         (Material.LV, Material.LV_MUSCLE, Material.LV_MESH, Material.LV_LEAFLET): LV,
-        (Material.LA, Material.RA, Material.AORTA, Material.PULMONARY): OTHER_BLOOD,
+        Material.LA: LA,
+        Material.RA: RA,
+        (Material.AORTA, Material.CUSP): AORTA,
+        Material.PULMONARY: PULMONARY,
     }
 ).astype(np.uint8)
 
@@ -67,9 +78,9 @@ LABELS = table(
 class Canvas:
     """Each shape is painted `over` some tissues, or over all. The grid is isotropic and not turned."""
 
-    def __init__(self, grid: Grid, tissues: np.ndarray | None = None) -> None:
+    def __init__(self, grid: Grid) -> None:
         self.grid = grid
-        self.tissues = np.zeros(grid.shape, np.uint8) if tissues is None else tissues
+        self.tissues = np.zeros(grid.shape, np.uint8)
         self.heights = grid.origin[2] + grid.step[2] * np.arange(grid.size[2])
 
     def ellipsoid(
@@ -102,13 +113,28 @@ class Canvas:
         self._paint(tissue, np.add(start, half), form, np.ones(len(self.heights)), over)
 
     def tube(
-        self, tissue: Material, path: ArrayLike, radius: float, over: Iterable[Material] = Material
+        self, tissue: Material, path: ArrayLike, radius: ArrayLike, over: Iterable[Material] = Material
     ) -> None:
-        """A vessel of even width through some points."""
+        """A vessel through some points, with one radius or one at each."""
         points = np.asarray(path, float)
-        for start, end in zip(points[:-1], points[1:], strict=True):  # noqa: RUF007
-            for share in np.linspace(0, 1, int(2 * np.linalg.norm(end - start) / radius) + 2):
-                self.ellipsoid(tissue, start + share * (end - start), radius, over=over)
+        radii, levels = np.broadcast_to(radius, len(points)), np.ones(len(self.heights))
+        for (start, first), (end, last) in pairwise(zip(points, radii, strict=True)):
+            count = int(2.5 * np.linalg.norm(end - start) / min(first, last)) + 1
+            for share in np.arange(count + 1) / count:
+                form = _BALL / (first + share * (last - first)) ** 2
+                self._paint(tissue, start + share * (end - start), form, levels, over)
+
+    def around(self, centre: np.ndarray, reach: float, axes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A view of the tissues near a point, and each voxel's x, y and z from it along some axes."""
+        low, high = (self.grid.to_indices(centre + side).astype(int) for side in (-reach, reach + 2))
+        box = tuple(map(slice, low[::-1], high[::-1]))
+        part = self.tissues[box]
+        indices: tuple[np.ndarray, ...] = np.indices(part.shape, sparse=True)
+        firsts = self.grid.to_points(low) - centre
+        x, y, z = (
+            (self.grid.step[0] * indices[2 - axis] + firsts[axis]).astype(np.float32) for axis in range(3)
+        )
+        return part, *(x * a + y * b + z * c for a, b, c in axes.T.astype(np.float32))
 
     def cup(
         self,

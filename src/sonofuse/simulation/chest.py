@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from sonofuse.core.transforms import Affine, random_rotation, rotation
 from sonofuse.simulation.canvas import Canvas, Material
-from sonofuse.simulation.heart import Heart
+from sonofuse.simulation.proportions import Proportions
 
 _LONG = 900.0  # an ellipsoid this long serves as a cylinder
 _FILLINGS = (Material.GUT_CONTENT, Material.AIR, Material.FAT, Material.GUT)
@@ -15,12 +15,12 @@ _FILLINGS = (Material.GUT_CONTENT, Material.AIR, Material.FAT, Material.GUT)
 
 def patient_axes(rng: np.random.Generator) -> np.ndarray:
     """The directions left, posterior and superior, as columns, in the heart's coordinates."""
-    base, septum = np.array([-0.66, 0.56, 0.5]), np.array([-0.55, -0.8, 0.17])
+    base, septum = np.array([-0.62, 0.56, 0.55]), np.array([-0.62, -0.77, 0.1])
     left, _, right = np.linalg.svd([septum, np.cross(base, septum), base])
     return rotation(rng.normal(0, 0.16, 3)) @ left @ right
 
 
-def paint_chest(canvas: Canvas, heart: Heart, axes: np.ndarray, rng: np.random.Generator) -> None:
+def paint_chest(canvas: Canvas, heart: Proportions, axes: np.ndarray, rng: np.random.Generator) -> None:
     """Paint a chest whose front wall lies just before the heart, and whose diaphragm just below it."""
     outline = np.array(
         [

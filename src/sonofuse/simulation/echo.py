@@ -11,8 +11,7 @@ from sonofuse.filters.resample import resample
 from sonofuse.simulation import acoustics
 from sonofuse.simulation.body import Acquisition, Body
 from sonofuse.simulation.fields import random_warp
-from sonofuse.simulation.probe import PLANES, VIEWS, aim_plane, aim_probe
-from sonofuse.simulation.valves import with_leaflets
+from sonofuse.simulation.probe import FROM_OESOPHAGUS, PLANES, VIEWS, aim_plane, aim_probe
 
 _DOWN_THE_SCREEN = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]], float)  # a 2D image's rows go deeper
 
@@ -37,7 +36,6 @@ def scan_echo(
     on average. `speckle` draws the scatterers, in place of `rng`.
     """
     u, view = rng.uniform, view or str(rng.choice(list(VIEWS), p=list(VIEWS.values())))
-    body = with_leaflets(body, rng)
     placement, depth = (aim_plane if view in PLANES else aim_probe)(body, view, rng)
     angles = np.radians([half_angle] * 2 if half_angle else rng.triangular(22, 39, 46) + u(-3, 3, 2))
     warp = [random_warp(body.pose.centre, 55, strain, rng)] if strain else []
@@ -52,10 +50,11 @@ def scan_echo(
         beams = Grid((size[0], 1, size[2]), beams.spacing, beams.origin * (1, 0, 1))
         grid = Grid(grid.size[::2], grid.spacing, grid.origin * (1, 0, 1), _DOWN_THE_SCREEN)
 
-    flaws = u() if flaws is None else flaws
-    missing_wall = u() < 0.35 if missing_wall is None else missing_wall
+    clear = view in FROM_OESOPHAGUS and u() < 0.75  # no ribs, lung or chest wall lie in the way
+    flaws = u(0, 0.5 if clear else 1) if flaws is None else flaws
+    missing_wall = u() < (0.15 if clear else 0.35) if missing_wall is None else missing_wall
     tissues, septal = _anatomy_along(beams, body, to_body, 8 / spacing, rng)
-    power = acoustics.echo_power(tissues, septal, acoustics.Beams(beams), flaws, missing_wall, rng)
+    power = acoustics.echo_power(tissues, septal, acoustics.Beams(beams), flaws, missing_wall, clear, rng)
     width = u(0.3, 0.8) if flat else u(0.45, 1.3)  # a 3D probe trades sharpness for its volume rate
     grey = acoustics.display(acoustics.speckle(power, acoustics.Beams(beams), width, speckle or rng), rng)
     image = Image(resample(grey, beams, grid, _to_beams, detail=4).astype(np.uint8), grid, modality="us")

@@ -13,7 +13,7 @@ from sonofuse.simulation.echo import scan_echo
 from sonofuse.simulation.fields import smooth_noise
 
 _SOLIDS = (Material.MUSCLE, Material.LIVER, Material.SPLEEN, Material.GUT, Material.FAT, Material.MYOCARDIUM)
-_SHEETS = (Material.PERICARDIUM, Material.VALVE, Material.VESSEL)
+_SHEETS = (Material.PERICARDIUM, Material.ANNULUS, Material.VESSEL)
 
 
 def negative_echo(rng: np.random.Generator, spacing: float, flat: bool = False) -> Image:
@@ -22,7 +22,7 @@ def negative_echo(rng: np.random.Generator, spacing: float, flat: bool = False) 
     layers = [(_SHEETS if index % 2 else _SOLIDS)[rng.integers(3 if index % 2 else 6)] for index in range(7)]
     borders = np.sort(rng.normal(0, 1, 3))[:, None] + rng.uniform(0, 0.15, (3, 1)) * (-1, 1)
     tissues = np.array(layers, np.uint8)[np.digitize(field, np.sort(borders, axis=None))]
-    landmarks = np.array([(0, 0, -45), (0, 0, 40), (25, 0, 0), (-25, 0, 0)])
+    landmarks = np.array([(0, 0, -45), (0, 0, 40), (25, 0, 0), (-25, 0, 0), (0, 0, 40), (20, 15, 45)])
     body = Body(
         tissues,
         Affine.from_linear(random_rotation(rng)),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sonofuse.anatomy.structures import LV
+from sonofuse.anatomy.structures import AORTA, LA, LV, RA, RV
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, Transform
@@ -13,6 +13,7 @@ from sonofuse.filters.field_of_view import erode
 from sonofuse.filters.resample import sample
 from sonofuse.simulation.body import Acquisition, Body
 from sonofuse.simulation.echo import scan_echo
+from sonofuse.simulation.probe import ZOOMED
 from sonofuse.simulation.scans import scan_ct, scan_mr
 
 SCANNERS: dict[str, Any] = {"us": scan_echo, "ct": scan_ct, "mr": scan_mr}
@@ -33,9 +34,14 @@ class Pair:
 
 def simulate_pair(modality: str, rng: np.random.Generator, **echo_options: Any) -> Pair:
     """Both images of a random subject. The options are those of `scan_echo`."""
-    body = Body.draw(rng)
+    return pair_of(Body.draw(rng), modality, rng, **echo_options)
+
+
+def pair_of(body: Body, modality: str, rng: np.random.Generator, **echo_options: Any) -> Pair:
+    """In a view that is zoomed on a valve, the points lie on the walls of all the chambers."""
     scan = SCANNERS[modality](body, rng)
-    return _pair(scan_echo(body, rng, **echo_options), scan.image, scan.to_body.inverse(), rng)
+    labels = (LV, LA, RV, RA, AORTA) if echo_options.get("view") in ZOOMED else (LV,)
+    return _pair(scan_echo(body, rng, **echo_options), scan.image, scan.to_body.inverse(), rng, labels)
 
 
 def pair_for_scan(scan: Image, labels: Image, rng: np.random.Generator, **echo_options: Any) -> Pair:
@@ -43,8 +49,14 @@ def pair_for_scan(scan: Image, labels: Image, rng: np.random.Generator, **echo_o
     return _pair(scan_echo(Body.around(labels, rng), rng, **echo_options), scan, Affine(), rng)
 
 
-def _pair(echo: Acquisition, scan: Image, body_to_scan: Transform, rng: np.random.Generator) -> Pair:
-    cavity = echo.labels.volume == LV
+def _pair(
+    echo: Acquisition,
+    scan: Image,
+    body_to_scan: Transform,
+    rng: np.random.Generator,
+    labels: tuple[int, ...] = (LV,),
+) -> Pair:
+    cavity = np.isin(echo.labels.volume, labels)
     surface = echo.image.grid.points(cavity & ~erode(cavity) & (echo.image.volume > 0))
     surface = surface[rng.permutation(len(surface))[: 4 * _POINTS]]
     truth = Chain((echo.to_body, body_to_scan))(surface)

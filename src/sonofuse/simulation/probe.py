@@ -1,12 +1,14 @@
-"""Where the operator holds the probe, and how deep the image goes. The aim is the LV, but not exactly."""
+"""Where the operator holds the probe, and how deep the image goes. The aim is never exact."""
 
 import numpy as np
 
 from sonofuse.core.transforms import Affine
 from sonofuse.simulation.body import Body
 
-VIEWS = {"apical": 0.6, "parasternal": 0.12, "transoesophageal": 0.28}
+VIEWS = {"apical": 0.5, "parasternal": 0.07, "transoesophageal": 0.15, "aortic": 0.14, "mitral": 0.14}
 """Each view, and how often it is drawn."""
+ZOOMED = ("aortic", "mitral")
+FROM_OESOPHAGUS = ("transoesophageal", *ZOOMED)
 PLANES = {"four-chamber": -0.45, "two-chamber": 2.1}
 """Each apical 2D view, and its angle in radians about the long axis from the right ventricle."""
 
@@ -22,8 +24,17 @@ def aim_probe(body: Body, view: str, rng: np.random.Generator) -> tuple[Affine, 
         probe = np.array([np.cos(around), np.sin(around), u(-0.2, 0.35)]) * scale * u(70, 100)
         target, beyond = scale * rng.normal((0, 0, 8), 8), scale * u(45, 85)
     else:
-        probe = base + scale * np.array([*rng.normal((0, -8), 15), u(30, 62)])
-        target, beyond = scale * rng.normal((4, 0, 0), 9), -apex[2] + scale * u(-25, 25)
+        mitral, aortic = body.pose.frame.inverse()(body.landmarks[-2:])
+        # The oesophagus runs behind the left atrium, and the probe moves up and down it.
+        behind = np.array([-0.4, -0.42, 0.82]) * u(0, 1) ** 0.5 + rng.normal((0, 0, 0.45), 0.18)
+        probe = mitral + scale * u(38, 72) * behind / np.linalg.norm(behind)
+        if view == "aortic":
+            target, beyond = aortic + scale * rng.normal((4, 3, 3), 4), scale * u(16, 50)
+            probe = target + (probe - target) * u(0.45, 1.1)
+        elif view == "mitral":
+            target, beyond = mitral + scale * rng.normal(0, 5, 3), scale * u(14, 48)
+        else:
+            target, beyond = scale * rng.normal((6, 0, 8), 10), -apex[2] + scale * u(-25, 25)
     return _placement(body, probe, target, rng.normal(size=3), beyond)
 
 

@@ -1,5 +1,7 @@
 """CT and cine MR scanners."""
 
+from functools import partial
+
 import numpy as np
 
 from sonofuse.anatomy.structures import LV, RV
@@ -8,11 +10,10 @@ from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, random_rotation, rotation
 from sonofuse.filters.smooth import gaussian
 from sonofuse.simulation.body import Acquisition, Body
-from sonofuse.simulation.canvas import LABELS, LEFT_BLOOD, RIGHT_BLOOD, Material, table
+from sonofuse.simulation.canvas import LABELS, LEAFLETS, LEFT_BLOOD, RIGHT_BLOOD, Material, table
 from sonofuse.simulation.fields import smooth_noise
 
-_MUSCLES = (Material.MYOCARDIUM, Material.THIN_WALL, Material.LV_MUSCLE, Material.RV_MUSCLE)
-_LEAFLETS = (Material.VALVE, Material.LV_LEAFLET)
+_MUSCLES = (Material.MYOCARDIUM, Material.THIN_WALL, Material.ANNULUS, Material.LV_MUSCLE, Material.RV_MUSCLE)
 _FATS = (Material.FAT, Material.INNER_FAT, Material.HEART_FAT)
 
 
@@ -39,15 +40,18 @@ def scan_ct(body: Body, rng: np.random.Generator, spacing: float = 1.2) -> Acqui
             _MUSCLES: muscle,
             Material.LV_MESH: muscle + u(0.3, 0.9) * (left - muscle),
             Material.RV_MESH: muscle + u(0.3, 0.9) * (right - muscle),
-            _LEAFLETS: u(0.5, 1) * left,
+            LEAFLETS: u(0.45, 1) * left,
+            Material.RV_LEAFLET: u(0.8, 1) * right,
+            Material.CALCIUM: u(700, 1600),
             LEFT_BLOOD: left,
             RIGHT_BLOOD: right,
-            Material.RA: right * u(0.9, 1.6),
+            (Material.RA, Material.CAVA): right * u(0.9, 1.5),
         },
         default=u(35, 65),
     )
     unevenness = table(
-        {Material.RV: u(0, 0.2) * right, Material.RA: u(0, 0.5) * right, Material.BONE: 180}, u(5, 20)
+        {Material.RV: u(0, 0.2) * right, (Material.RA, Material.CAVA): u(0, 0.5) * right, Material.BONE: 180},
+        u(5, 20),
     )
     voxels = units[tissues] + unevenness[tissues] * smooth_noise(grid, u(5, 16), rng)
     voxels += u(10, 70) * rng.standard_normal(grid.shape, np.float32)
@@ -56,12 +60,38 @@ def scan_ct(body: Body, rng: np.random.Generator, spacing: float = 1.2) -> Acqui
     return Acquisition.from_tissues(body, image, tissues, placement, placement)
 
 
-def scan_mr(body: Body, rng: np.random.Generator, spacing: float = 1.5) -> Acquisition:
-    """A bright-blood cine stack. Each thick slice is a breath-hold of its own, and so a little shifted."""
+def scan_mr(
+    body: Body, rng: np.random.Generator, spacing: float = 1.5, *, late: bool = False, long_axes: int = 0
+) -> Acquisition:
+    """A bright-blood cine stack, or a `late` enhancement, with up to three `long_axes` as its companions."""
     grid, placement = _plan_stack(body, rng, spacing)
-    layers = 3 if grid.step[2] > 4 else 1
-    thickness = grid.step[2] * rng.uniform(0.5, 1)
-    breathing = rng.uniform(0, 2.2) * (layers > 1)
+    excite = partial(_excite, body, late, int(rng.integers(1 << 32)), rng.uniform(0, 2.2), rng)
+    voxels, tissues = excite(grid, placement)
+    companions = []
+    for angle in rng.normal((-0.45, 1.6, 0.6), 0.2)[:long_axes]:
+        plane = Grid((*grid.size[:2], 1), (spacing, spacing, 7), np.array([*grid.origin[:2], 0]))
+        turn = rotation((0, 0, angle)) @ rotation(rng.normal((np.pi / 2, 0, 0), 0.06))
+        own = body.pose.frame @ Affine.from_linear(turn, rng.normal(0, 2.5, 3))
+        companions.append(Image(excite(plane, own)[0], plane.moved((placement.inverse() @ own).matrix)))
+    image = Image(voxels, grid, modality="mr", companions=tuple(companions))
+    return Acquisition.from_tissues(body, image, tissues, placement, placement)
+
+
+def _excite(
+    body: Body,
+    late: bool,
+    sequence: int,
+    breathing: float,
+    rng: np.random.Generator,
+    grid: Grid,
+    placement: Affine,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Voxels, and the tissues that would be traced. Each thick slice is a breath-hold, and so a little shifted.
+
+    `sequence` seeds the contrast, which all of a study's series share.
+    """
+    spacing, layers, contrast = grid.step[0], 3 if grid.step[2] > 4 else 1, np.random.default_rng(sequence)
+    thickness = min(grid.step[2], 10) * rng.uniform(0.5, 1)
     slabs = []
     for height in grid.origin[2] + grid.step[2] * np.arange(grid.size[2]) if layers > 1 else ():
         shift = rng.normal(0, breathing, 2) * (3 if rng.uniform() < 0.05 else 1)
@@ -71,32 +101,36 @@ def scan_mr(body: Body, rng: np.random.Generator, spacing: float = 1.5) -> Acqui
     along = placement.linear.T @ body.pose.axes[:, 2] / body.pose.size
     z, y, x = (grid.origin[a] + grid.step[a] * np.arange(grid.size[a], dtype=np.float32) for a in (2, 1, 0))
     depth = 0.3 - (along[2] * z[:, None, None] + along[1] * y[:, None] + along[0] * x)
-    stagnation = np.clip(rng.uniform(0, 0.55) * depth + rng.normal(0, 0.06, (len(z), 1, 1)), -0.2, 0.65)
+    stagnation = np.clip(contrast.uniform(0, 0.55) * depth + rng.normal(0, 0.06, (len(z), 1, 1)), -0.2, 0.65)
     stagnation = stagnation.astype(np.float32).repeat(layers, axis=0)
     layered = Grid(tissues.shape[::-1], (spacing, spacing, grid.step[2] / layers))
-    signal = _mr_signal(tissues, layered, stagnation, rng).reshape(-1, layers, *grid.shape[1:]).mean(axis=1)
-    signal = gaussian(signal, np.array([0, 1, 1]) * rng.uniform(0.5, 1.3) / spacing)
+    blur, noise, gamma = contrast.uniform((0.5, 0.005, 0.8), (1.3, 0.12 if late else 0.04, 1.25))
+    signal = (
+        _late_signal(tissues, layered, contrast)
+        if late
+        else _cine_signal(tissues, layered, stagnation, contrast)
+    )
+    signal = signal.reshape(-1, layers, *grid.shape[1:]).mean(axis=1)
+    signal = gaussian(signal, np.array([0, 1, 1]) * blur / spacing)
     signal *= np.exp(_coil_gain(grid, rng) + rng.normal(0, 0.04, (len(signal), 1, 1))).astype(np.float32)
-    noise = rng.uniform(0.005, 0.04) * rng.standard_normal((2, *grid.shape), np.float32)
-    voxels = 300 * np.hypot(signal + noise[0], noise[1]) ** rng.uniform(0.8, 1.25)
-    image = Image(voxels.astype(np.int16), grid, modality="mr")
+    real, imaginary = float(noise) * rng.standard_normal((2, *grid.shape), np.float32)
     # Clinicians outline a cavity wherever part of the slice's thickness shows it.
     drawn = tissues[layers // 2 :: layers]
     for layer in range(layers):
         for cavity, walls in (LV, (Material.MYOCARDIUM,)), (RV, (Material.THIN_WALL,)):
             shown = (LABELS[tissues[layer::layers]] == cavity) & np.isin(drawn, walls)
             drawn = np.where(shown, tissues[layer::layers], drawn)
-    return Acquisition.from_tissues(body, image, drawn, placement, placement)
+    return (300 * np.hypot(signal + real, imaginary) ** float(gamma)).astype(np.int16), drawn
 
 
 def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[Grid, Affine]:
     """Mostly a short-axis stack from apex to base; otherwise slices at any angle through the whole heart."""
     pose, u = body.pose, rng.uniform
     apex, base = pose.frame.inverse()(body.landmarks[:2])[:, 2]
-    pitch = u(5, 10.5) if u() < 0.45 else 10.0
+    pitch = rng.choice((u(5, 10.5), 10, u(11, 19)), p=(0.4, 0.48, 0.12))
     if u() < 0.8:
         axes = pose.axes @ rotation(rng.normal(0, 0.08, 3) * (1, 1, 0)) @ rotation((0, 0, u(0, 2 * np.pi)))
-        top = base - pitch * u(0.1, 1.1) if u() < 0.7 else base + u(-5, 30)
+        top = base - pitch * u(0.1, 1.1) if u() < 0.62 else base + u(-5, 30)
         bottom = apex + u(-14, 8)
     else:
         axes, top, bottom = random_rotation(rng), u(0.8, 1.5) * pose.size, -u(0.8, 1.5) * pose.size
@@ -108,7 +142,7 @@ def _plan_stack(body: Body, rng: np.random.Generator, spacing: float) -> tuple[G
     )
 
 
-def _mr_signal(
+def _cine_signal(
     tissues: np.ndarray, grid: Grid, stagnation: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """`stagnation` is the share of its contrast with muscle that blood loses: most where it is slow, at the apex."""
@@ -132,7 +166,8 @@ def _mr_signal(
             (Material.LV_MUSCLE, Material.RV_MUSCLE): muscle + u(-0.03, 0.17),
             Material.LV_MESH: muscle + u(0.0, 0.5) * (1 - muscle),
             Material.RV_MESH: muscle + u(0.15, 0.7) * (1 - muscle),
-            _LEAFLETS: u(0.6, 1),
+            LEAFLETS: u(0.6, 1),
+            Material.CALCIUM: 0.1,
             LEFT_BLOOD: 1,
             RIGHT_BLOOD: u(0.7, 1.12),
             Material.VESSEL: u(0.7, 1.5),
@@ -155,6 +190,25 @@ def _mr_signal(
     # Fat and water cancel where they share a voxel, which outlines every organ in black.
     fatty = gaussian(table({_FATS: 1})[tissues], np.array([0, 1, 1]) * 1.1 / grid.step[0])
     return signal * (1 - u(0, 0.9) * 4 * fatty * (1 - fatty))
+
+
+def _late_signal(tissues: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    """Sound muscle is nulled. Scar, which spreads from the cavity's side, is as bright as blood or brighter."""
+    u = rng.uniform
+    muscle = u(0.03, 0.45)
+    levels = rng.uniform(0.2, 0.8, len(Material)).astype(np.float32)
+    for materials, level in (
+        ((Material.AIR, Material.LUNG), u(0, 0.2)),
+        (_FATS, u(0.3, 2)),
+        (_MUSCLES, muscle),
+        ((Material.THIN_WALL, Material.ANNULUS, Material.LV_MESH, Material.RV_MESH), u(muscle, 1)),
+        ((*LEFT_BLOOD, *RIGHT_BLOOD, *LEAFLETS), 1),
+    ):
+        levels[list(materials)] = level
+    inward = gaussian(LABELS[tissues] == LV, 4 / grid.step[::-1])
+    scar = np.clip(2 * (smooth_noise(grid, u(30, 60), rng) + u(1, 5) * inward - u(0.7, 2.5)), 0, 1)
+    signal = levels[tissues] + (tissues == Material.MYOCARDIUM) * scar * np.float32(u(0.8, 1.7) - muscle)
+    return signal * np.exp(u(0.03, 0.15) * smooth_noise(grid, u(5, 14), rng))
 
 
 def _coil_gain(grid: Grid, rng: np.random.Generator) -> np.ndarray:

@@ -36,8 +36,7 @@ def simulate(
 ) -> Path:
     """Simulate labelled images of hearts, with a manifest that `sonofuse train` takes.
 
-    The labels are 1 for the right ventricle, 2 the myocardium, 3 the left ventricle, and 4 the atria and
-    great vessels.
+    The labels are 1 rv, 2 myocardium, 3 lv, 4 la, 5 ra, 6 aorta and 7 pulmonary.
 
     Parameters
     ----------
@@ -48,14 +47,15 @@ def simulate(
     labels : path, or any image that `read` takes, optional
         A 3D label map to image, in place of random hearts.
 
-        Its enclosed label becomes the left ventricle, the label around that the myocardium, and any other the
-        right ventricle.
+        Labels that are numbered as above keep their meaning. Otherwise the enclosed label becomes the left
+        ventricle, the label around that the myocardium, and any other the right ventricle.
     count : int, optional
         How many images.
     seed : int, optional
         The same seed gives the same subjects, in every modality.
     view : str, optional
-        For an echo: apical, parasternal or transoesophageal. By default, a mixture.
+        For an echo: apical, parasternal, transoesophageal, or zoomed on a valve: aortic or mitral.
+        By default, a mixture.
     spacing : float or sequence of float, optional
         Of the label map, in mm, in place of its file's.
     progress : callable, optional

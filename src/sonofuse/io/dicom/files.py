@@ -47,11 +47,16 @@ def open_datasets(datasets: Sequence[Any], series: int | str | None) -> ImagePro
             stated = "TransferSyntaxUID" in getattr(dataset, "file_meta", ())
             dataset.save_as(Path(folder, f"{number}.dcm"), implicit_vr=None if stated else True)
         try:
-            proxy = open_folder(Path(folder), series)
-            frames = [proxy.read(index) for index in range(proxy.frames)]
+            return _in_memory(open_folder(Path(folder), series))
         except InputError as error:
             raise InputError("the dataset", error.cause, error.remedy, error.detail) from error
-    return replace(proxy, read=frames.__getitem__, series=())
+
+
+def _in_memory(proxy: ImageProxy) -> ImageProxy:
+    frames = [proxy.read(index) for index in range(proxy.frames)]
+    return replace(
+        proxy, read=frames.__getitem__, series=(), companions=tuple(map(_in_memory, proxy.companions))
+    )
 
 
 def _open(source: Path, paths: list[Path], series: int | str | None) -> ImageProxy:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from sonofuse.io.dicom import ultrasound
 from sonofuse.io.dicom.header import read_header, text
 from sonofuse.io.dicom.pixels import Pixels
 from sonofuse.io.dicom.planes import Plane, read_planes
-from sonofuse.io.dicom.stacks import open_stack, places
+from sonofuse.io.dicom.stacks import normal_of, open_stack, places
 from sonofuse.io.listing import SeriesEntry, SeveralSeriesError, listed
 from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import cut_short, parsing
@@ -41,6 +42,13 @@ class _Candidate:
     @property
     def kind(self) -> str | None:
         return ALIASES.get(self.modality.lower())
+
+    def is_crossed_by(self, other: "_Candidate") -> bool:
+        """Whether both are cine MR of one study, and the other has fewer slices at an angle to these."""
+        cines = all(one.kind == "mr" and one.planes and one.frames > 1 for one in (self, other))
+        if not cines or self.space != other.space or self.size[2] <= max(other.size[2], 2):
+            return False
+        return abs(normal_of(self.planes[0]) @ normal_of(other.planes[0])) < 0.9
 
     def open(self, source: Path) -> ImageProxy:
         if self.planes:
@@ -70,6 +78,11 @@ def open_series(source: Path, paths: list[Path], series: int | str | None) -> Im
     if series is None:
         # One volume among scouts, screenshots and single slices is plainly what is meant.
         chosen = [key for key, found in candidates.items() if found.size[2:] > (1,)] or list(candidates)
+        chosen = [
+            key
+            for key in chosen
+            if not any(found.is_crossed_by(candidates[key]) for found in candidates.values())
+        ]
     else:
         chosen = _matching(candidates, str(series).strip())
     if len(chosen) != 1 and series is None:
@@ -79,11 +92,19 @@ def open_series(source: Path, paths: list[Path], series: int | str | None) -> Im
         raise InputError(source, cause, "Choose one with --series.", listed(listing))
     candidate = candidates[chosen[0]]
     stored, notes = candidate.open(source), candidate.notes
+    companions = []
+    for other in filter(candidate.is_crossed_by, candidates.values()):
+        with suppress(InputError):  # the stack is what was asked for
+            companions.append(other.open(source))
     if series is None and len(candidates) > 1:
-        notes += (
-            f"The folder holds {len(candidates)} series. Its only volume is read; --series picks another.",
-        )
-    return replace(stored, notes=notes + stored.notes, series=listing if source.is_dir() else ())
+        kind = "largest stack" if companions else "only volume"
+        notes += (f"The folder holds {len(candidates)} series. Its {kind} is read; --series picks another.",)
+    return replace(
+        stored,
+        notes=notes + stored.notes,
+        series=listing if source.is_dir() else (),
+        companions=tuple(companions),
+    )
 
 
 def _gather(paths: list[Path]) -> list[_Candidate]:

@@ -18,7 +18,7 @@ _GAP = 1.5  # slices further apart than this many steps have one missing between
 
 def places(planes: list[Plane]) -> list[list[Plane]]:
     """The planes at each position along the normal, each in order of time."""
-    depths = np.array([plane.position for plane in planes]) @ _normal(planes[0])
+    depths = np.array([plane.position for plane in planes]) @ normal_of(planes[0])
     order = np.argsort(depths, kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE) + 1)
     return [sorted((planes[i] for i in run), key=lambda plane: plane.order) for run in runs]
@@ -43,14 +43,14 @@ def open_stack(source: Path, planes: list[Plane], modality: str | None) -> Image
     )
 
 
-def _normal(plane: Plane) -> np.ndarray:
+def normal_of(plane: Plane) -> np.ndarray:
     normal = np.cross(plane.orientation[:3], plane.orientation[3:])
     return normal / np.linalg.norm(normal)
 
 
 def _grid(planes: list[Plane]) -> tuple[Grid, tuple[str, ...]]:
     """The even grid through one plane from each position. Slice thickness says nothing of their distance."""
-    first, normal = planes[0], _normal(planes[0])
+    first, normal = planes[0], normal_of(planes[0])
     offsets = np.array([plane.position for plane in planes]) - first.position
     depths, notes = offsets @ normal, []
     count, across = 1, normal * first.thickness

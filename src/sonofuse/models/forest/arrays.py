@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sonofuse.anatomy.pose import Roles
+from sonofuse.anatomy.structures import Roles
 from sonofuse.models.forest.cascade import Cascade
 from sonofuse.models.forest.channels import channel_count
 from sonofuse.models.forest.forest import EDGE, MAX_REGIONS, TREES, Forest

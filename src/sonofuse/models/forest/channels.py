@@ -38,6 +38,7 @@ class Channels:
     """Channels padded by the features' reach. Image channels are 0 where the image is unknown, else 1 to 255."""
 
     def __init__(self, box: Roi, regions: int, grey: np.ndarray, known: np.ndarray) -> None:
+        """`grey` is standardised."""
         self.box, self.known = box, known
         # Patches just outside the field of view vote too, so that the voxels at its rim get all their votes.
         self.wanted = box.support & dilate(known, box.patch[0] // 2)
@@ -46,28 +47,26 @@ class Channels:
         self.strides = np.array(self.stack.strides)
         self._everywhere = np.ones_like(known)
         x, y, z = box.offsets
-        distance = np.sqrt(x * x + y * y + z * z + np.float32(1e-6))
-        self.grey = _standardise(grey, known, distance)
         unit = box.unit
-        smooth = gaussian(self.grey, 1.2 * unit)
+        smooth = gaussian(grey, 1.2 * unit)
 
         def intensity() -> None:
             coarse = gaussian(smooth, 2.5 * unit)
-            for channel, values in zip(INTENSITY[:3], (self.grey, smooth, coarse), strict=True):
+            for channel, values in zip(INTENSITY[:3], (grey, smooth, coarse), strict=True):
                 self._put(channel, values, 32)
-            detail = self.grey - coarse
+            detail = grey - coarse
             self._put(INTENSITY[3], detail / (gaussian(np.abs(detail), 3 * unit) + np.float32(0.05)), 40)
-            self._put(PHASE, local_phase(self.grey, unit, 0.03), 127)
+            self._put(PHASE, local_phase(grey, unit, 0.03), 127)
             self.stack[NEUTRAL] = 128
             for channel, values in zip(POSITION, (x, y, z, np.hypot(x, y)), strict=True):
                 self._put(channel, values + np.zeros_like(grey), 60, self._everywhere)
 
         def slopes() -> None:
-            fine, coarse = gradient(self.grey), gradient(smooth)
+            fine, coarse = gradient(grey), gradient(smooth)
             self._put(GRADIENT[0], np.sqrt(magnitude(fine) * unit), 170, zero=1)
             self._put(GRADIENT[1], np.sqrt(magnitude(coarse) * unit), 220, zero=1)
             fine += coarse
-            self._put(OUTWARD, (fine[0] * x + fine[1] * y + fine[2] * z) / distance, 70 * unit)
+            self._put(OUTWARD, (fine[0] * x + fine[1] * y + fine[2] * z) / box.distances, 70 * unit)
             for channel, direction in zip(ORIENTED, _DIRECTIONS[box.ndim].astype(np.float32), strict=True):
                 self._put(channel, (direction @ fine.reshape(3, -1)).reshape(known.shape), 70 * unit)
 
@@ -98,13 +97,13 @@ class Channels:
         )
 
 
-def _standardise(grey: np.ndarray, known: np.ndarray, distance: np.ndarray) -> np.ndarray:
+def standardise(box: Roi, grey: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Denoised, with the middle of the organ at 0 and the spread of its surroundings as the unit."""
-    middle, around = (grey[known & (distance < radius)] for radius in (0.28, 0.85))
+    middle, around = (grey[known & (box.distances < radius)] for radius in (0.28, 0.85))
     if not middle.size:
         middle = around = around if around.size else grey
     grey = (grey - np.median(middle)) / (around.std() + np.float32(1))
-    return non_local_means(grey, noise_level(grey, known & (distance < 1)))
+    return non_local_means(grey, noise_level(grey, known & (box.distances < 1)))
 
 
 @kernel

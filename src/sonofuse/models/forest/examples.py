@@ -33,11 +33,17 @@ class Example:
     pose: Pose
     landmarks: np.ndarray
 
-    def view(self, box: Roi, mirror: bool, rng: np.random.Generator) -> tuple[Grid, np.ndarray, np.ndarray]:
-        """The box as the locator might place it on a slightly different subject, and the image in it."""
-        (shift,), (turn,), (scale,) = random_errors(_LOCATOR_ERROR, rng.uniform(size=(1, 4)), box.ndim, rng)
+    def located(self, mirror: bool, rng: np.random.Generator) -> tuple[Pose, np.ndarray]:
+        """The pose as the locator might find it, and a distortion of its frame that makes another subject."""
+        (shift,), (turn,), (scale,) = random_errors(
+            _LOCATOR_ERROR, rng.uniform(size=(1, 4)), self.grid.ndim, rng
+        )
         pose = Pose(self.pose.frame(shift * self.pose.size), self.pose.axes, self.pose.size * scale)
-        grid = box.grid(pose, random_distortions(1, box.ndim, mirror, rng)[0] @ turn)
+        return pose, random_distortions(1, self.grid.ndim, mirror, rng)[0] @ turn
+
+    def view(self, box: Roi, mirror: bool, rng: np.random.Generator) -> tuple[Grid, np.ndarray, np.ndarray]:
+        """The box at such a pose, and the image in it."""
+        grid = box.grid(*self.located(mirror, rng))
         grey, known = self.preprocessed.on(grid)
         return grid, 255 * (grey / 255) ** float(np.exp(rng.normal(0, 0.12))), known
 

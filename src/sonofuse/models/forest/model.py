@@ -6,15 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from sonofuse.anatomy.pose import Pose
-from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.provenance import Provenance
+from sonofuse.core.transforms import Affine
 from sonofuse.io.reading import FilePath
-from sonofuse.models.detection import Detection, Prediction
+from sonofuse.models.detection import Detection, Prediction, Structures
 from sonofuse.models.forest.arrays import pack_cascade, pack_locator, unpack_cascade, unpack_locator
 from sonofuse.models.forest.cascade import Cascade
-from sonofuse.models.locator.locator import Candidates, Contrast, Locator
-from sonofuse.models.preprocessing import Preprocessed
+from sonofuse.models.forest.channels import standardise
+from sonofuse.models.locator.locator import Locator
+from sonofuse.models.locator.search import Search
+from sonofuse.models.preprocessing import Preprocessed, require_fit
 from sonofuse.models.serialization import Contents, write_contents
 
 FORMAT = 1
@@ -31,7 +33,6 @@ _KEYS = (
     "layers",
     "forests",
 )
-_CONTENDER = 4.0  # a pose this close in confidence to the best deserves a look
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,10 +64,11 @@ class ForestModel(Cascade):
         write_contents(self.to_contents(), path, self)
 
     def detect(self, image: Image, near: Pose | None = None) -> Detection:
-        preprocessed = _preprocess(image, self)
-        contrast = Contrast.from_image(preprocessed, self.box.size)
-        candidates = self.locator.search(contrast) if near is None else self.locator.settle(contrast, near)
-        return _ForestDetection(self, preprocessed, contrast, candidates, preprocessed.confidence_ceiling())
+        if self.in_pixels:
+            image = replace(image, grid=replace(image.grid, spacing=(1, 1, 1)))
+        require_fit(image, self.box.ndim, self.box.size)
+        seen = Preprocessed.from_image(image, self.box.resolution)
+        return _ForestDetection(self, seen, Search.from_image(self.locator, seen, self.box.size, near))
 
     def __repr__(self) -> str:
         unit = "pixels" if self.in_pixels else "mm"
@@ -78,53 +80,32 @@ class ForestModel(Cascade):
 
 @dataclass(frozen=True, eq=False)
 class _ForestDetection:
-    model: ForestModel
-    preprocessed: Preprocessed
-    contrast: Contrast
-    candidates: Candidates
-    ceiling: float
-    """Of the confidence."""
-    rank: int = 0
-    """Which of the candidates is taken for the organ."""
+    cascade: Cascade
+    seen: Preprocessed
+    search: Search
+    in_line = Affine()
+    notes = ()
 
     @property
     def pose(self) -> Pose:
-        return self.candidates.pose(self.rank)
+        return self.search.pose
 
     @property
     def confidence(self) -> float:
-        return min(float(self.candidates.scores[self.rank]), self.ceiling)
+        return self.search.confidence
+
+    @property
+    def structures(self) -> Structures:
+        return Structures(self.prediction.grid, self.prediction.known, self.prediction.probabilities)
 
     @cached_property
     def prediction(self) -> Prediction:
-        return self.model.predict(self.preprocessed, self.pose)
+        grid = self.cascade.box.grid(self.pose)
+        grey, known = self.seen.on(grid)
+        return self.cascade.predict(grid, self.pose, standardise(self.cascade.box, grey, known), known)
 
     def near(self, pose: Pose) -> Detection:
-        return replace(self, candidates=self.model.locator.settle(self.contrast, pose), rank=0)
+        return replace(self, search=self.search.near(pose))
 
     def contenders(self) -> list[Detection]:
-        best, *others = (replace(self, rank=rank) for rank in range(min(3, len(self.candidates.scores))))
-        return [other for other in others if other.confidence > best.confidence - _CONTENDER]
-
-
-def _preprocess(image: Image, model: ForestModel) -> Preprocessed:
-    """The image at the model's resolution, or a message that says why the model does not apply to it."""
-    if image.grid.ndim != model.box.ndim:
-        raise InputError(
-            image.name,
-            f"is {image.grid.ndim:d}D, but the model is for {model.box.ndim:d}D images",
-            "Choose or train a model for this kind of image.",
-        )
-    if model.in_pixels:
-        image = replace(image, grid=replace(image.grid, spacing=None))
-    elif image.grid.spacing is None:
-        raise InputError(image.name, "has no spacing, which the model needs", "Give it with --spacing.")
-    extent = (image.grid.step * image.grid.size)[: image.grid.ndim] / model.box.size
-    if extent.prod() > 5000 or extent.max() < 0.2:
-        raise InputError(
-            image.name,
-            f"is {{}} across, and the model's organ about {model.box.size:.3g}",
-            "Correct the spacing with --spacing, or use no model.",
-            "×".join(f"{side * model.box.size:.3g}" for side in extent),
-        )
-    return Preprocessed.from_image(image, model.box.resolution)
+        return [replace(self, search=other) for other in self.search.contenders()]

@@ -56,9 +56,15 @@ class Roi:
         scale = np.float32(self.resolution / self.size)
         return tuple((axis - c) * scale for axis, c in zip(indices[::-1], self.centre, strict=True))
 
+    @cached_property
+    def distances(self) -> np.ndarray:
+        """From the organ's centre, in organ sizes."""
+        x, y, z = self.offsets
+        return np.sqrt(x * x + y * y + z * z + np.float32(1e-6))
+
     def grid(self, pose: Pose, distortion: np.ndarray | None = None) -> Grid:
-        """Where the box lies when the organ has this pose."""
-        linear = pose.axes * (self.resolution * pose.size / self.size)
+        """Where the box lies when the organ has this pose. A mirror image is turned the right way round."""
+        linear = pose.axes * (1, -1 if pose.mirrored else 1, 1) * (self.resolution * pose.size / self.size)
         linear = linear if distortion is None else linear @ distortion
         return Grid.from_affine(
             self.support.shape[::-1], Affine.from_linear(linear, pose.centre - linear @ self.centre).matrix

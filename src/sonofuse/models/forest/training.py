@@ -1,21 +1,21 @@
 """Training a model: the locator, then one forest after another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from sonofuse.anatomy.pose import Roles
-from sonofuse.core.grid import bounding_box
+from sonofuse.anatomy.structures import Roles
+from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.resample import resample
 from sonofuse.models.forest.cascade import Cascade, add_context
-from sonofuse.models.forest.channels import Channels
+from sonofuse.models.forest.channels import Channels, standardise
 from sonofuse.models.forest.examples import FEATURES, Example, random_features, read_features
 from sonofuse.models.forest.forest import TREES, Forest
 from sonofuse.models.forest.model import ForestModel
@@ -24,6 +24,9 @@ from sonofuse.models.forest.tree import Patches, grow_tree, join_trees
 from sonofuse.models.locator.locator import Contrast, Locator
 from sonofuse.models.locator.training import train_locator
 from sonofuse.models.preprocessing import Preprocessed
+
+Prior = Callable[[Example, Grid, np.ndarray], np.ndarray]
+"""Probabilities for the first forest to start from, on a grid with its field of view."""
 
 
 @dataclass(frozen=True)
@@ -70,25 +73,23 @@ def train_model(
     """`negatives` are images without the organ."""
     rng = np.random.default_rng(seed)
     box = fit_box(examples, task.resolution)
-    locator = _train_locator(examples, negatives, box, effort, rng, part(progress, 0, 0.4))
+    locator = locator_for(examples, negatives, box, effort.locator_steps, rng, part(progress, 0, 0.4))
     cascade = train_cascade(examples, box, task, effort, rng, executor, part(progress, 0.4, 1))
     return ForestModel(**vars(cascade), locator=locator, in_pixels=examples[0].grid.spacing is None)
 
 
-def _train_locator(
+def locator_for(
     examples: Sequence[Example],
     negatives: Sequence[Preprocessed],
     box: Roi,
-    effort: Effort,
+    steps: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Locator:
     contrast = partial(Contrast.from_image, size=box.size)
     contrasts = thread_map(contrast, [example.preprocessed for example in examples])
     poses = [example.pose for example in examples]
-    return train_locator(
-        contrasts, poses, thread_map(contrast, negatives), effort.locator_steps, rng, progress
-    )
+    return train_locator(contrasts, poses, thread_map(contrast, negatives), steps, rng, progress)
 
 
 def train_cascade(
@@ -99,6 +100,7 @@ def train_cascade(
     rng: np.random.Generator,
     executor: Executor | None,
     progress: Progress,
+    prior: Prior | None = None,
 ) -> Cascade:
     forests: tuple[Forest, ...] = ()
     for stage in range(effort.forests):
@@ -107,9 +109,9 @@ def train_cascade(
         chosen = [
             examples[i % len(examples)] for i in range(stage * effort.views, (stage + 1) * effort.views)
         ]
-        features = random_features(box, len(task.labels) if stage else 0, rng)
+        features = random_features(box, len(task.labels) if stage or prior else 0, rng)
         landmarks = len(task.landmark_names) if stage == effort.forests - 1 else 0
-        samples = _draw_samples(chosen, box, task, forests, features, effort.patches, landmarks, rng)
+        samples = _draw_samples(chosen, box, task, prior, forests, features, effort.patches, landmarks, rng)
         # Earlier forests only give context, for which smaller trees do.
         grow = partial(grow_tree, samples, effort.min_leaf * (1 if landmarks else 2))
         trees = (executor.map if executor else thread_map)(grow, rng.integers(1 << 32, size=TREES).tolist())
@@ -122,6 +124,7 @@ def _draw_samples(
     examples: Sequence[Example],
     box: Roi,
     task: Task,
+    prior: Prior | None,
     forests: tuple[Forest, ...],
     features: np.ndarray,
     each: int,
@@ -139,8 +142,8 @@ def _draw_samples(
     def draw(index: int) -> None:
         example, rows = examples[index], slice(index * each, (index + 1) * each)
         grid, grey, known = example.view(box, task.mirror, streams[index])
-        channels = Channels(box, len(task.labels), grey, known)
-        add_context(channels, forests, len(task.labels))
+        channels = Channels(box, len(task.labels), standardise(box, grey, known), known)
+        add_context(channels, forests, len(task.labels), prior(example, grid, known) if prior else None)
         edged = np.array((False, *task.edged))
         voxels, samples.patches[rows], offsets = example.patches(channels, grid, edged, each, streams[index])
         samples.offsets[rows] = offsets[:, :landmarks]

@@ -1,60 +1,77 @@
-"""The bundled model of 2D echo: a network finds the ventricle, and structured forests map it."""
+"""The bundled models: a network labels the heart, and a structured forest traces its edges."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
-from sonofuse.anatomy.pose import Pose, organ_pose
-from sonofuse.core.errors import InputError
-from sonofuse.core.grid import Grid
+from sonofuse.anatomy.pose import Pose
+from sonofuse.anatomy.structures import LV, MYOCARDIUM
 from sonofuse.core.image import Image
+from sonofuse.core.modality import lacks_intercept
+from sonofuse.core.parallel import thread_map
 from sonofuse.core.provenance import Provenance
+from sonofuse.core.transforms import Affine, PointMap
 from sonofuse.filters.apex import find_apex
-from sonofuse.filters.resample import resample
+from sonofuse.filters.slices import Study
 from sonofuse.io.reading import FilePath
-from sonofuse.models.detection import Detection, Prediction
-from sonofuse.models.forest.arrays import checked_array, pack_cascade, unpack_cascade
+from sonofuse.models.detection import RECOGNISED, Detection, Prediction, Structures
+from sonofuse.models.forest.arrays import (
+    checked_array,
+    pack_cascade,
+    pack_locator,
+    unpack_cascade,
+    unpack_locator,
+)
 from sonofuse.models.forest.cascade import Cascade
-from sonofuse.models.network.frame import network_inputs, probe_frame, sector_unit
+from sonofuse.models.forest.channels import standardise
+from sonofuse.models.locator.locator import Locator
+from sonofuse.models.locator.search import Search
+from sonofuse.models.network.frame import probe_frame, sector_unit, upright_frame
+from sonofuse.models.network.reading import Reading
 from sonofuse.models.network.unet import UNet, layer_shapes
-from sonofuse.models.preprocessing import Preprocessed
+from sonofuse.models.preprocessing import Preprocessed, require_fit
 from sonofuse.models.serialization import Contents, write_contents
 
 FORMAT = 2
-_TRUST = 0.65  # the network's share of a region's probability: where a wall is lost, it sees more around it
-_TRAINING_ODDS = 2.5  # as a logarithm: the network saw twelve apical views for each other image
-_CORE = 150  # pixels of the frame: the middle of even a small ventricle
+# An echo's confidence is its network's log-odds of a heart, less these.
+_TRAINING_ODDS = 1.5  # it saw many hearts for each other image
+_SIX_LOOKS = 2.0  # the best of several looks is likelier to be a false one
+_VAGUENESS, _USUAL_SPREAD = 50.0, 0.135  # for each organ size by which its places are vaguer than usual
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NetworkModel:
+    modality: str
     network: UNet
-    """Its classes are the background, the labels, and any pixel of an image that is no apical view."""
     cascade: Cascade
-    """Its lengths are in sector units."""
+    """It starts from the network's labels. In 2D its lengths are in sector units."""
+    locator: Locator | None = None
+    """Turns a scan upright. An echo needs none, since its cone shows where the probe is."""
     provenance: Provenance = field(default_factory=Provenance)
     in_pixels = False
 
     @classmethod
     def from_contents(cls, contents: Contents, provenance: Provenance) -> NetworkModel:
-        cascade = unpack_cascade(contents)
+        cascade, modality = unpack_cascade(contents), str(contents.description["modality"])
         layers = (
-            checked_array(contents, f"network.{index}", np.float16, side * side * ins + 1, outs).astype(
-                np.float32
-            )
-            for index, (side, ins, outs) in enumerate(layer_shapes(len(cascade.labels) + 2))
+            checked_array(contents, f"network.{index}", np.float16, rows + 1, columns).astype(np.float32)
+            for index, (rows, columns) in enumerate(layer_shapes(cascade.box.ndim, len(cascade.labels) + 1))
         )
-        return cls(UNet(tuple(layers)), cascade, provenance)
+        locator = None if modality == "us" else unpack_locator(contents, cascade.box)
+        return cls(modality, UNet(tuple(layers)), cascade, locator, provenance)
 
     def to_contents(self) -> Contents:
         description, arrays = pack_cascade(self.cascade)
+        search, networks = pack_locator(self.locator) if self.locator else ({}, {})
         layers = {
             f"network.{index}": layer.astype(np.float16) for index, layer in enumerate(self.network.layers)
         }
-        return Contents(FORMAT, description, arrays | layers)
+        return Contents(
+            FORMAT, {"modality": self.modality} | description | search, arrays | networks | layers
+        )
 
     @property
     def labels(self) -> tuple[int, ...]:
@@ -72,63 +89,143 @@ class NetworkModel:
         write_contents(self.to_contents(), path, self)
 
     def detect(self, image: Image, near: Pose | None = None) -> Detection:
-        """The network sees the whole sector at once, so `near` would save nothing."""
-        if image.grid.ndim != 2:
-            raise InputError(image.name, "is 3D, but the model is for 2D images", "Choose the model us.")
-        unit, box = sector_unit(image), self.cascade.box
-        seen = Preprocessed.from_image(image, unit * box.resolution)
-        frame = probe_frame(seen, find_apex(seen.known, seen.grid)[0], unit)
-        probabilities, confidence = self._probabilities(seen, frame)
-        cavity, labels = probabilities[self.cascade.roles.cavity], probabilities.argmax(axis=0)
-        core = np.argpartition(-cavity, _CORE, axis=None)[:_CORE]
-        labels.flat[core] = self.cascade.roles.cavity  # so that even a doubtful image has a pose
-        cascade = replace(
-            self.cascade, box=replace(box, resolution=unit * box.resolution, size=unit * box.size)
+        box = self.cascade.box
+        require_fit(image, box.ndim, box.size if box.ndim == 3 else None)
+        if self.locator is None:
+            return self._detect_in_echo(image)
+        if self.modality == "ct" and lacks_intercept(image):
+            image = replace(image, volume=image.volume - np.float32(1024))
+        found = self._detect_in_scan(image, self.locator, near)
+        if self.modality != "mr" or found.confidence < RECOGNISED or not (study := Study.from_image(image)):
+            return found
+        grid, _, probabilities = found.structures
+        ventricle = Image(probabilities[LV - 1] + probabilities[MYOCARDIUM - 1], grid)
+        study = study.realigned(ventricle, found.pose.centre)
+        if not study.notes:
+            return found
+        joined = self._detect_in_scan(study.joined(found.pose.centre), self.locator, near)
+        return replace(
+            joined, in_line=study.in_line, notes=study.notes, as_stored=None if study.crossing else found
         )
-        # An unsure rim is nobody's likeliest label, so the size comes from the probabilities.
-        area = (
-            max(float(cavity.sum() + probabilities[cascade.roles.wall].sum()), _CORE) * frame.step[:2].prod()
-        )
-        pose = replace(organ_pose(labels, frame, cascade.roles), size=float(area**0.5))
-        confidence = min(confidence - _TRAINING_ODDS, seen.confidence_ceiling())
-        return _NetworkDetection(cascade, seen, pose, confidence, frame, probabilities[1:])
 
-    def _probabilities(self, seen: Preprocessed, frame: Grid) -> tuple[np.ndarray, float]:
-        """Of the background and each label if this is an apical view, and the log-odds that it is."""
-        inputs = network_inputs(*seen.on(frame))
-        scores = (self.network.scores(inputs) + self.network.scores(inputs[:, ::-1])[:, ::-1]) / 2
-        apical = np.logaddexp.reduce(scores[..., :-1], axis=2, keepdims=True)
-        shares, coarse = np.exp(scores[..., :-1] - apical), frame.with_step(2 * frame.step)
-        maps = [resample(share[None], coarse, frame, outside=None) for share in np.moveaxis(shares, 2, 0)]
-        cavity = shares[..., self.cascade.roles.cavity] + 1e-9
-        return np.array(maps), float(np.average(apical[..., 0] - scores[..., -1], weights=cavity))
+    def _detect_in_scan(self, image: Image, locator: Locator, near: Pose | None) -> _ScanDetection:
+        seen = Preprocessed.from_image(image, self.cascade.box.resolution)
+        return _ScanDetection(self, seen, Search.from_image(locator, seen, self.cascade.box.size, near))
+
+    def _detect_in_echo(self, image: Image) -> Detection:
+        """Where no cone shows the probe's place, the volume is looked at from each of its sides."""
+        model, unit, box = self, 1.0, self.cascade.box
+        if box.ndim == 2:
+            unit = sector_unit(image)
+            box = replace(box, resolution=unit * box.resolution, size=unit * box.size)
+            model = replace(self, cascade=replace(self.cascade, box=box))
+        seen = Preprocessed.from_image(image, box.resolution)
+
+        def from_probe_at(apex: np.ndarray) -> _EchoDetection:
+            return _EchoDetection(
+                model, seen, Reading.from_frame(self.network, seen, probe_frame(seen, apex, unit))
+            )
+
+        apex, is_known = find_apex(seen.known, seen.grid)
+        if is_known and (box.ndim == 2 or seen.known.mean() < 0.85):  # a box passes for parallel beams
+            return from_probe_at(apex)
+        sides = seen.grid.centre + 1e6 * np.vstack([seen.grid.direction.T, -seen.grid.direction.T])
+        looks = thread_map(lambda side: replace(from_probe_at(side), doubt=_SIX_LOOKS), sides)
+        best, *others = sorted(looks, key=lambda found: found.reading.spread)
+        return replace(best, others=tuple(others[:2]))
+
+    def predict(self, seen: Preprocessed, reading: Reading) -> Prediction:
+        cascade, pose = self.cascade, reading.pose
+        grid = cascade.box.grid(pose)
+        grey, known = seen.on(grid)
+        grey, regions = standardise(cascade.box, grey, known), reading.on(grid, known)
+        forests = cache(lambda: cascade.predict(grid, pose, grey, known, regions))
+        return Prediction(
+            grid,
+            pose,
+            known,
+            grey,
+            regions,
+            cascade.roles,
+            lambda: forests().edges,
+            lambda: forests().landmarks,
+            True,
+        )
 
     def __repr__(self) -> str:
+        kind = "2D at any scale" if self.cascade.box.ndim == 2 else "3D"
         labels, landmarks = ", ".join(map(str, self.labels)), ", ".join(self.landmark_names)
-        return f"Model(2D at any scale, labels {labels}, landmarks {landmarks})"
+        return f"Model({self.modality}, {kind}, labels {labels}, landmarks {landmarks})"
 
 
 @dataclass(frozen=True, eq=False)
-class _NetworkDetection:
-    cascade: Cascade
-    preprocessed: Preprocessed
-    pose: Pose
-    confidence: float
-    frame: Grid
-    regions: np.ndarray
-    """The network's probability of each label, on the frame."""
+class _EchoDetection:
+    model: NetworkModel
+    seen: Preprocessed
+    reading: Reading
+    doubt: float = 0.0
+    others: tuple[Detection, ...] = ()
+    in_line = Affine()
+    notes = ()
+
+    @property
+    def pose(self) -> Pose:
+        return self.reading.pose
+
+    @cached_property
+    def confidence(self) -> float:
+        doubt = self.doubt + _TRAINING_ODDS + _VAGUENESS * max(self.reading.spread - _USUAL_SPREAD, 0)
+        return min(self.reading.presence - doubt, self.seen.confidence_ceiling())
+
+    @property
+    def structures(self) -> Structures:
+        return self.reading.structures
 
     @cached_property
     def prediction(self) -> Prediction:
-        """The edges and landmarks are the forests' alone."""
-        mapped = self.cascade.predict(self.preprocessed, self.pose)
-        coarse = (
-            np.array([resample(region, self.frame, mapped.grid) for region in self.regions]) * mapped.known
-        )
-        return replace(mapped, probabilities=_TRUST * coarse + (1 - _TRUST) * mapped.probabilities)
+        return self.model.predict(self.seen, self.reading)
 
     def near(self, pose: Pose) -> Detection:
+        """The network has seen the whole cone at once."""
         return self
 
     def contenders(self) -> list[Detection]:
-        return []
+        return list(self.others)
+
+
+@dataclass(frozen=True, eq=False)
+class _ScanDetection:
+    model: NetworkModel
+    seen: Preprocessed
+    search: Search
+    in_line: PointMap = field(default_factory=Affine)
+    notes: tuple[str, ...] = ()
+    as_stored: Detection | None = None
+    """Before its slices were moved. They may have been right, which a fit can tell."""
+
+    @property
+    def pose(self) -> Pose:
+        return self.search.pose
+
+    @property
+    def confidence(self) -> float:
+        return self.search.confidence
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading.from_frame(self.model.network, self.seen, upright_frame(self.pose))
+
+    @property
+    def structures(self) -> Structures:
+        return self.reading.structures
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return self.model.predict(self.seen, self.reading)
+
+    def near(self, pose: Pose) -> Detection:
+        return replace(self, search=self.search.near(pose))
+
+    def contenders(self) -> list[Detection]:
+        others = (replace(self, search=other) for other in self.search.contenders())
+        return [self.as_stored, *others] if self.as_stored else list(others)

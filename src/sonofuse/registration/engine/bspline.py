@@ -59,7 +59,11 @@ def fit_deformation(
         if len(match.points) >= LEAST_POINTS:
             objective, warp = deformation_objective(match, spline, linear, stiffness)
             spline = warp(minimise(objective, np.zeros(spline.coefficients.size), 1.0, 0.002, iterations))
-    spline = _faded(spline)
+    return unfolded(_faded(spline))
+
+
+def unfolded(spline: BSpline) -> BSpline:
+    """Scaled back until it comes nowhere near folding."""
     while _nearly_folds(spline):
         spline = BSpline(spline.knots, 0.8 * spline.coefficients)
     return spline

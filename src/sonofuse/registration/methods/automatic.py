@@ -6,7 +6,7 @@ from sonofuse.core.transforms import Affine
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import RECOGNISED, SURE
 from sonofuse.registration.methods.anatomical import AnatomicalMethod
-from sonofuse.registration.methods.intensity.method import LC2, ORIENTATION
+from sonofuse.registration.methods.intensity.method import COMBINED, LC2
 from sonofuse.registration.methods.method import Alignment, Method
 from sonofuse.registration.methods.sides import Source, Target
 from sonofuse.registration.quality.checks import recognition
@@ -16,7 +16,7 @@ from sonofuse.registration.quality.checks import recognition
 class AutomaticMethod:
     name: str = "auto"
     for_hearts: Method = field(default_factory=AnatomicalMethod)
-    for_scans: Method = ORIENTATION
+    for_scans: Method = COMBINED
     for_echoes: Method = LC2
     faint: float = RECOGNISED - 1
     """The least confidence that a clear heart in the other image can vouch for."""

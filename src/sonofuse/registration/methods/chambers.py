@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sonofuse.anatomy.pose import Pose
+from sonofuse.anatomy.structures import AORTA, LA, PULMONARY, RA
+from sonofuse.core.grid import Grid, bounding_box
+from sonofuse.core.parallel import thread_map
 from sonofuse.filters.phase import gradient, magnitude
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian
@@ -15,29 +18,33 @@ from sonofuse.registration.engine.features import Features
 from sonofuse.registration.engine.rigid import Stretch
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
 
+_ATRIUM_IN_VIEW = 0.12  # of the cube of the heart's size: about a third of a usual left atrium
+_MARGIN = 9  # voxels kept around what is fitted
+
 
 @dataclass(frozen=True)
 class ChamberTuning:
-    # Chambers cannot be mistaken for each other, so they lead the search. But a forest rounds off the bumps
-    # that stop one smooth chamber sliding in another, so grey values lead the fit.
-    search: LocalCorrelation = field(
-        default=LocalCorrelation((0.17, 0.17, 0.17, 0.49), (0.1, 0.1, 0.1, 0.1), power=2)
-    )
+    # Chambers cannot be mistaken for each other, so they lead the search. But a model rounds off the bumps that
+    # stop one smooth chamber sliding in another, and draws walls that it cannot see, so grey values lead the fit.
+    # In small windows, a wall pulls only as far as the echo shows a step there, and one that matches counts most.
+    search: LocalCorrelation = field(default=LocalCorrelation((0.25, 0.05, 0.2, 0.5), (0.1,) * 4, power=2))
     fit: LocalCorrelation = field(
-        default=LocalCorrelation((0.12, 0.04, 0.12, 0.72), (0.1, 0.1, 0.1, 0.05), power=4)
+        default=LocalCorrelation((0.1, 0.06, 0.08, 0.76), (0.1, 0.1, 0.1, 0.05), power=5)
     )
+    valve_weights: tuple[float, ...] = (0.17, 0.12, 0.21, 0.5)
+    """For both, in a view of a valve: its many chambers hold each other in place."""
     search_cell: float = 0.5
-    fit_cell: float = 0.26
+    fit_cell: float = 0.16
     """The similarities' windows, in organ sizes."""
     band: float = 2.0
     """How far from the walls points are compared: a standard deviation, in voxels."""
     grey_blur: float = 0.42
-    echo_step: tuple[float, float] = (0.45, 0.4)
-    scan_step: tuple[float, float] = (0.25, 0.32)
+    echo_step: tuple[float, float] = (0.68, 0.42)
+    scan_step: tuple[float, float] = (0.33, 0.38)
     """Where between wall and blood the boundary lies, and how wide the step is. In a scan it is nearer the
-    wall's level, because trabeculae darken the edge of the cavity."""
-    stretch_costs: tuple[float, float] = (1.0, 5.0)
-    """Across and along the long axis: a heart narrows far more than it shortens."""
+    wall's level, because trabeculae darken the edge of the cavity; an echo's wall spreads into the blood."""
+    stretch_costs: tuple[float, float] = (8.0, 15.0)
+    """Across and along the long axis: a heart narrows more than it shortens."""
     wall_offset: bool = True
     """Whether the fit allows for the two modalities placing a wall differently."""
 
@@ -47,57 +54,78 @@ _USUAL = ChamberTuning()
 
 @dataclass(frozen=True, eq=False)
 class Chambers:
-    """Four channels: the cavity, the adjacent one, the cavity with its wall, and how like blood each voxel looks."""
+    """Three channels of structures, of which no two neighbours share one, and how like blood each voxel looks."""
 
-    prediction: Prediction
+    pose: Pose
+    blood: np.ndarray
+    """The probability of any chamber or artery, on the fine grid."""
+    wanted: np.ndarray
     fine: Features
     coarse: Features
     tuning: ChamberTuning
 
     @classmethod
-    def from_prediction(
-        cls, prediction: Prediction, is_echo: bool, tuning: ChamberTuning = _USUAL
-    ) -> Chambers:
-        cavity, wall, adjacent = (prediction.probability(role) for role in prediction.roles)
-        known, grid = prediction.known, prediction.grid
-        weight = np.maximum(gaussian(known, 1), 1e-4)
-        channels = [gaussian(region, 1) / weight for region in (cavity, adjacent, cavity + wall)]
-        channels.append(
-            gaussian(
-                _bloodness(prediction, *(tuning.echo_step if is_echo else tuning.scan_step)), tuning.grey_blur
-            )
+    def from_pair(
+        cls, echo: Prediction, scan: Prediction, scan_is_echo: bool, tuning: ChamberTuning = _USUAL
+    ) -> list[Chambers]:
+        """Against a stack that ends at the base, the LV is fitted alone: an echo shows little of the RV's wall."""
+        atrium = scan.probability(LA * scan.is_heart).sum() * scan.grid.step.prod() / scan.pose.size**3
+        whole = max(len(echo.pools), len(scan.pools)) > 1 or atrium > _ATRIUM_IN_VIEW
+        if len(echo.pools) > 1:
+            search, fit = (replace(one, weights=tuning.valve_weights) for one in (tuning.search, tuning.fit))
+            tuning = replace(tuning, search=search, fit=fit)
+        return thread_map(
+            lambda side: cls.from_prediction(*side, tuning, whole), [(echo, True), (scan, scan_is_echo)]
         )
+
+    @classmethod
+    def from_prediction(
+        cls, prediction: Prediction, is_echo: bool, tuning: ChamberTuning = _USUAL, whole: bool = True
+    ) -> Chambers:
+        organ = prediction.probability(prediction.roles.cavity) + prediction.probability(
+            prediction.roles.wall
+        )
+        organ = prediction.probabilities.sum(axis=0) if whole or not prediction.is_heart else organ
+        box = bounding_box(organ >= min(0.3, organ.max()), _MARGIN)
+        known, grey, grid = prediction.known[box].copy(), prediction.grey[box], prediction.grid.cropped(box)
+        rows = *prediction.roles, *(row * prediction.is_heart for row in (LA, RA, AORTA, PULMONARY))
+        cavity, wall, adjacent, left, right, aorta, trunk = (prediction.probability(row)[box] for row in rows)
+        groups = cavity + right, adjacent + trunk + left, wall + aorta
+        blood, weight = groups[0] + groups[1] + aorta, np.maximum(gaussian(known, 1), 1e-4)
+        if not prediction.roles.wall or len(prediction.pools) > 1:
+            wall = known * np.clip(4 * gaussian(blood, 2), 0, 1) * (1 - blood)
+        likeness = _bloodness(grey, blood, wall, grid, *(tuning.echo_step if is_echo else tuning.scan_step))
+        channels = [*(gaussian(group, 1) / weight for group in groups), gaussian(likeness, tuning.grey_blur)]
         share, halved = shrink(known, grid, 2 * grid.step[0])
         coarse = [gaussian(shrink(channel, grid, 2 * grid.step[0])[0], 0.7) for channel in channels]
         return cls(
-            prediction,
+            prediction.pose,
+            gaussian(blood, 1) / weight,
+            gaussian(organ[box], 2) > 0.06,
             Features.from_channels(channels, known, grid),
             Features.from_channels(coarse, share > 0.5, halved),
             tuning,
         )
 
     def search_level(self, scan: Chambers) -> Level:
-        blood = gaussian(self.coarse.values[..., 0] + self.coarse.values[..., 1], 1.3)
-        band = _every_other((blood > 0.04) & (blood < 0.9))
-        return Level.from_band(
-            self.coarse,
-            band,
-            self.tuning.search_cell * self.prediction.pose.size,
-            scan.coarse,
-            self.tuning.search,
+        blood = gaussian(shrink(self.blood, self.fine.grid, self.coarse.grid.step[0])[0], 1.5)
+        wanted = shrink(self.wanted, self.fine.grid, self.coarse.grid.step[0])[0] > 0
+        band, cell = (
+            _every_other(wanted & (blood > 0.04) & (blood < 0.9)),
+            self.tuning.search_cell * self.pose.size,
         )
+        return Level.from_band(self.coarse, band, cell, scan.coarse, self.tuning.search)
 
     def fit_level(self, scan: Chambers) -> Level:
-        grid, blood = self.fine.grid, self.fine.values[..., 0] + self.fine.values[..., 1]
-        near = gaussian(blood, (self.tuning.band**2 - 1) ** 0.5)
-        band = _every_other((near > 0.06) & (near < 0.94))
+        grid, near = self.fine.grid, gaussian(self.blood, (self.tuning.band**2 - 1) ** 0.5)
+        band = _every_other(self.wanted & ((near > 0.06) | (self.fine.values[..., 2] > 0.15)) & (near < 0.94))
         level = Level.from_band(
-            self.fine, band, self.tuning.fit_cell * self.prediction.pose.size, scan.fine, self.tuning.fit
+            self.fine, band, self.tuning.fit_cell * self.pose.size, scan.fine, self.tuning.fit
         )
         if not self.tuning.wall_offset:
             return level
         voxels = np.rint(grid.to_indices(level.points)).astype(int)
-        slopes = gradient(blood)[:, voxels[:, 2], voxels[:, 1], voxels[:, 0]]
+        slopes = gradient(self.blood)[:, voxels[:, 2], voxels[:, 1], voxels[:, 0]]
         return replace(level, normals=(slopes / np.hypot(magnitude(slopes), 0.03)).T @ grid.direction.T)
 
 
@@ -107,27 +135,20 @@ def stretches(pose: Pose, radial_cost: float, axial_cost: float) -> list[Stretch
     return [Stretch(np.eye(3) - along, radial_cost), Stretch(along, axial_cost)]
 
 
-def wall_points(pose: Pose) -> np.ndarray:
-    """Six points about as far from the centre as the cavity's wall is."""
-    return pose.frame(np.vstack([np.eye(3), -np.eye(3)]) * (0.45, 0.45, 0.6) * pose.size)
-
-
 def _every_other(mask: np.ndarray) -> np.ndarray:
     """Half of a mask, as a chessboard: neighbours say much the same."""
     return mask & (sum(np.indices(mask.shape, np.uint8, sparse=True)) % 2 == 0)
 
 
-def _bloodness(prediction: Prediction, middle: float, width: float) -> np.ndarray:
+def _bloodness(
+    grey: np.ndarray, blood: np.ndarray, wall: np.ndarray, grid: Grid, middle: float, width: float
+) -> np.ndarray:
     """Grey values on a scale from the nearby wall, 0, to the nearby blood, 1, whichever is brighter.
 
     The scale saturates, so that neither an echo's specular lines nor an MR's fat outweigh the wall.
     """
-    grey, grid = prediction.grey, prediction.grid
-    cavity, wall, adjacent = (prediction.probability(role) for role in prediction.roles)
-    if not prediction.roles.wall:
-        wall = prediction.known * np.clip(4 * gaussian(cavity, 2), 0, 1) * (1 - cavity)
     means, nearby = [], []
-    for weights in wall**2, (cavity + adjacent) ** 2:
+    for weights in wall**2, blood**2:
         (total, coarse), (share, _) = (
             shrink(part, grid, 3 * grid.step[0]) for part in (grey * weights, weights)
         )

@@ -14,7 +14,7 @@ from sonofuse.registration.engine.features import Features
 from sonofuse.registration.engine.optimise import conjugate_gradients
 from sonofuse.registration.engine.rigid import refine_rigid
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
-from sonofuse.registration.methods.chambers import Chambers, stretches, wall_points
+from sonofuse.registration.methods.chambers import Chambers, stretches
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source, Target
 from sonofuse.registration.quality import checks as evidence
@@ -46,7 +46,13 @@ class EdgeMapMethod:
 
     def align(self, echo: Source, scan: Target, start: Affine | None, rigid: bool) -> Alignment:
         in_echo, in_scan, size = echo.detection, scan.detection, echo.detection.pose.size
-        pyramid = list(zip(edge_pyramid(in_echo.prediction), edge_pyramid(in_scan.prediction), strict=True))
+        pyramid = list(
+            zip(
+                edge_pyramid(echo.fitted(in_echo.prediction)),
+                edge_pyramid(scan.fitted(in_scan.prediction)),
+                strict=True,
+            )
+        )
         pose = start or landmark_start(in_echo.prediction, in_scan.prediction)
         for edges in pyramid:
             pose = self.match_blocks(*edges, pose)
@@ -106,10 +112,10 @@ class EdgeMapMethod:
         self, echo: Detection, scan: Detection, pose: Affine, transform: Transform
     ) -> tuple[Check, ...]:
         """Smooth edges can slide along each other unseen, so the verdict asks the grey values where they would go."""
-        chambers = Chambers.from_prediction(echo.prediction, is_echo=True)
-        level = chambers.fit_level(Chambers.from_prediction(scan.prediction, is_echo=False))
+        chambers, in_scan = Chambers.from_pair(echo.prediction, scan.prediction, scan_is_echo=False)
+        level = chambers.fit_level(in_scan)
         by_grey = refine_rigid(level, pose, stretches(scan.pose, *chambers.tuning.stretch_costs))
-        gap = evidence.distance(transform, by_grey, wall_points(echo.pose))
+        gap = evidence.distance(transform, by_grey, echo.prediction.wall_points)
         return (
             *evidence.anatomy(echo, scan, transform),
             *evidence.proportions(echo, scan, transform),

@@ -2,26 +2,47 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sonofuse.anatomy.pose import Pose
-from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
-from sonofuse.core.modality import MODALITIES, evident_modality
+from sonofuse.core.modality import evident_modality
+from sonofuse.filters.resample import resample
 from sonofuse.models.catalogue import load_model
-from sonofuse.models.detection import SURE, Detection
+from sonofuse.models.detection import Detection, Prediction
 from sonofuse.models.model import Model
-
-_SETTLES_MODALITY = SURE + 1.5
+from sonofuse.models.recognition import recognise_modality
 
 
 @dataclass(eq=False)
-class Source:
-    """One frame of the echo."""
-
+class Side:
     image: Image
     own_model: Model | None = None
     """The user's, in place of the bundled one."""
+    mask: Image | None = None
+    """The region to fit. A model still sees the whole image, so that it finds the organ."""
+
+    @property
+    def fitted_image(self) -> Image:
+        if self.mask is None:
+            return self.image
+        inside = resample(self.mask.volume, self.mask.grid, self.image.grid, nearest=True) > 0
+        known = self.image.field_of_view
+        return replace(self.image, field_of_view=inside if known is None else inside & known)
+
+    def fitted(self, prediction: Prediction) -> Prediction:
+        if self.mask is None:
+            return prediction
+        inside = resample(self.mask.volume, self.mask.grid, prediction.grid, nearest=True) > 0
+        return replace(
+            prediction, known=prediction.known & inside, probabilities=prediction.probabilities * inside
+        )
+
+
+@dataclass(eq=False)
+class Source(Side):
+    """One frame of the echo."""
+
     near: Pose | None = None
     """Where the last frame showed the organ."""
     _detection: Detection | None = None
@@ -33,15 +54,15 @@ class Source:
 
 
 @dataclass(eq=False)
-class Target:
+class Target(Side):
     """The scan. What is learned of it is kept for the next echo."""
 
-    image: Image
     modality: str | None = None
-    own_model: Model | None = None
+    _is_stated: bool = field(init=False)
     _detections: dict[Model, Detection] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._is_stated = bool(self.modality or self.image.modality)
         self.modality = self.modality or self.image.modality or evident_modality(self.image)
 
     @property
@@ -50,7 +71,11 @@ class Target:
 
     @property
     def model(self) -> Model:
-        return load_model(self.own_model or self.modality or self._recognise_modality())
+        if self.own_model:
+            return self.own_model
+        if not (self.modality and self._is_stated):
+            self.modality, self._is_stated = recognise_modality(self.image, self.detection_by), True
+        return load_model(self.modality)
 
     @property
     def detection(self) -> Detection:
@@ -60,12 +85,3 @@ class Target:
         if model not in self._detections:
             self._detections[model] = model.detect(self.image)
         return self._detections[model]
-
-    def _recognise_modality(self) -> str:
-        """Where a model is needed and the scan's values leave its kind open, the model that is sure of it."""
-        confidences = {name: self.detection_by(load_model(name)).confidence for name in MODALITIES}
-        if max(confidences.values()) < _SETTLES_MODALITY:
-            cause = "does not say what kind of scan it is, and its values leave it open"
-            raise InputError(self.image.name, cause, "Give --modality ct, mr or us.")
-        self.modality = max(confidences, key=confidences.__getitem__)
-        return self.modality

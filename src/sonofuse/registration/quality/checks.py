@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from sonofuse.anatomy.pose import Pose
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.filters.resample import sample
-from sonofuse.models.detection import RECOGNISED, SURE, Detection, Prediction
+from sonofuse.models.detection import RECOGNISED, SURE, Detection
 from sonofuse.registration.engine.bspline import jacobians
 from sonofuse.registration.engine.similarity import Match
 from sonofuse.registration.quality.verdict import Check
@@ -19,24 +20,34 @@ def recognition(side: str, confidence: float, failed: float = RECOGNISED - 2) ->
         confidence,
         SURE,
         failed,
-        f"The model is not sure that the {side} shows the organ that it knows: for the bundled models, the left "
-        "ventricle. Check the image, its modality and its spacing.",
+        f"The model is not sure that the {side} shows the organ that it knows: for the bundled models, the "
+        "heart. Check the image, its modality and its spacing.",
     )
 
 
 def anatomy(echo: Detection, scan: Detection, transform: Transform) -> list[Check]:
     """Whether both models found the organ, and whether the transform lays one on the other."""
-    inside, other = cavity_points(echo.prediction), scan.prediction
+    ours, theirs = echo.prediction, scan.prediction
+    inside = ours.pool_points[:: 1 + len(ours.pool_points) // 3000]
     landed, growth = transform(inside), _growth(transform, inside)
-    covered = sample(other.known, other.grid, landed) > 0.5
-    on_cavity = sample(other.probability(other.roles.cavity), other.grid, landed) > 0.5
-    shared = on_cavity.sum() * echo.prediction.grid.step.prod() * np.median(growth) / other.grid.step.prod()
+    covered = sample(theirs.known, theirs.grid, landed) > 0.5
+    whole_cavity = len(ours.pools) == 1 or not theirs.is_heart
+    rows = [(ours.roles.cavity, theirs.roles.cavity)] if whole_cavity else [(row, row) for row in ours.pools]
+    alike = sum(
+        (sample(ours.probability(row), ours.grid, inside) > 0.3)
+        * sample(theirs.probability(other), theirs.grid, landed)
+        for row, other in rows
+    )
+    on_cavity, overlap = np.greater(alike, 0.5), covered.mean()
+    if whole_cavity:
+        shared = on_cavity.mean() * len(ours.pool_points) * ours.grid.step.prod() * np.median(growth)
+        overlap = min(overlap, shared / (len(theirs.pool_points) * theirs.grid.step.prod()) / _USUAL_MATCH)
     return [
         recognition("echo", echo.confidence),
         recognition("scan", scan.confidence),
         Check(
             "overlap",
-            float(min(covered.mean(), shared / len(cavity_points(other)) / _USUAL_MATCH)),
+            float(overlap),
             0.7,
             0.25,
             "The two images share too little of the chamber to pin the pose down. Use images that show more of it; "
@@ -62,12 +73,14 @@ def anatomy(echo: Detection, scan: Detection, transform: Transform) -> list[Chec
 
 def proportions(echo: Detection, scan: Detection, transform: Transform) -> list[Check]:
     """Whether the two organs are of one size and shape. A wrong spacing shows here."""
-    cavities = cavity_points(echo.prediction), cavity_points(scan.prediction)
+    cavities = echo.prediction.pool_points, scan.prediction.pool_points
     fitted = np.median(_growth(transform, cavities[0])) ** (1 / 3)
     located = max(scan.pose.size / echo.pose.size, echo.pose.size / scan.pose.size) / _LOCATOR_ERROR
     lengths = [
         np.std(cavity @ at.pose.axes[:, 2]) + 1 for cavity, at in zip(cavities, (echo, scan), strict=True)
     ]
+    if len(echo.prediction.pools) > 1:  # the LV's size and length are guesses
+        located, lengths = 1, [1, 1]
     return [
         Check(
             "size_mismatch",
@@ -89,10 +102,10 @@ def proportions(echo: Detection, scan: Detection, transform: Transform) -> list[
 
 def roll(echo: Detection, scan: Detection, linear: Affine) -> Check:
     """A nearly round chamber can fit well when rolled, so the models' own idea of the roll must agree."""
-    x, y, _ = np.linalg.solve(linear.linear, scan.pose.axes[:, 0]) @ echo.pose.axes
+    degrees = abs(float(np.degrees(roll_between(echo.prediction.pose, scan.prediction.pose, linear))))
     return Check(
         "roll_mismatch",
-        float(abs(np.degrees(np.arctan2(y, x)))),
+        degrees if len(echo.prediction.pools) == 1 else 0.0,
         55,
         360,
         "The result is rolled about the long axis, away from where the models see the right ventricle. Check that "
@@ -148,10 +161,10 @@ def agreement(distance: float, limit: float) -> Check:
     )
 
 
-def cavity_points(prediction: Prediction) -> np.ndarray:
-    """The voxels of the organ's cavity; at least the likeliest one."""
-    cavity = prediction.probability(prediction.roles.cavity)
-    return prediction.grid.points(cavity >= min(0.5, cavity.max()))
+def roll_between(echo: Pose, scan: Pose, linear: Affine) -> float:
+    """The angle about the long axis, in radians, that a transform leaves between two poses."""
+    x, y, _ = np.linalg.solve(linear.linear, scan.axes[:, 0]) @ echo.axes
+    return float(np.arctan2(y, x))
 
 
 def distance(one: Transform, other: Transform, points: np.ndarray) -> float:

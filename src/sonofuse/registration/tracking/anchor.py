@@ -14,15 +14,21 @@ from sonofuse.models.detection import Detection
 from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
 from sonofuse.registration.engine.rigid import refine_rigid
 from sonofuse.registration.methods.anatomical import AnatomicalMethod
-from sonofuse.registration.methods.chambers import Chambers, stretches
+from sonofuse.registration.methods.chambers import Chambers, ChamberTuning, stretches
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source
 from sonofuse.registration.quality import checks as evidence
+
+_BETWEEN_FRAMES = ChamberTuning(
+    fit_cell=0.3, echo_step=(0.5, 0.6)
+)  # wide enough for a beat to stay in its window
 
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
     chambers: Chambers
+    whole: bool
+    """Whether all the chambers are followed, as in a view of a valve, or the LV alone."""
     scan: Detection
     to_scan: Transform
     latest: Affine = field(default_factory=Affine)
@@ -36,15 +42,20 @@ class Anchor:
     def from_alignment(cls, alignment: Alignment) -> Anchor | None:
         if not (alignment.echo and alignment.scan and alignment.wall_fit):
             return None
+        seen = alignment.echo.prediction
+        whole = len(seen.pools) > 1
         return cls(
-            Chambers.from_prediction(alignment.echo.prediction, True), alignment.scan, alignment.wall_fit
+            Chambers.from_prediction(seen, True, _BETWEEN_FRAMES, whole),
+            whole,
+            alignment.scan,
+            alignment.wall_fit,
         )
 
     def follow(self, echo: Source, rigid: bool) -> tuple[Alignment, Anchor]:
         """The next frame on the scan, and the anchor for the one after. Rivals and proportions were judged before."""
         frame = echo.detection
-        chambers = Chambers.from_prediction(frame.prediction, is_echo=True)
-        freedoms = stretches(self.chambers.prediction.pose, self.stretch_cost, self.stretch_cost)
+        chambers = Chambers.from_prediction(echo.fitted(frame.prediction), True, _BETWEEN_FRAMES, self.whole)
+        freedoms = stretches(self.chambers.pose, self.stretch_cost, self.stretch_cost)
         level = replace(chambers.fit_level(self.chambers), normals=None)
         linear = refine_rigid(chambers.search_level(self.chambers), self.latest, freedoms, iterations=8)
         linear = refine_rigid(level, linear, freedoms, iterations=10)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine
 from sonofuse.registration.methods.method import Alignment
-from sonofuse.registration.methods.sides import Source
 from sonofuse.registration.plan import Plan
 from sonofuse.registration.quality.verdict import Check, severity
 from sonofuse.registration.tracking.anchor import Anchor
@@ -46,7 +45,7 @@ class Follower:
 
     def _follow(self, echo: Image, last: Step) -> Step:
         before, plan = last.alignment, self.plan
-        source = Source(echo, plan.echo_model, before.echo.pose if before.echo else None)
+        source = plan.source(echo, before.echo.pose if before.echo else None)
         if anchor := last.anchor or Anchor.from_alignment(before):
             found, anchor = anchor.follow(source, plan.rigid)
         else:

@@ -98,7 +98,7 @@ def prepare(
     Raises
     ------
     InputError
-        If the scan is not one volume with a spacing, or an option is unknown.
+        If the scan is no volume with a spacing, or an option is unknown.
 
     Examples
     --------

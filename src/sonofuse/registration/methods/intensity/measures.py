@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from sonofuse.registration.engine.similarity import Level, Similarity
 from sonofuse.registration.methods.intensity import representations as shown
 from sonofuse.registration.methods.intensity.pyramids import Pyramids, View
 from sonofuse.registration.methods.intensity.similarities import (
+    linear_combination,
+    mutual_information,
     product,
+    squared_correlation,
 )
 
+_STRONG = 20.0  # an echo's brightness says little about an interface, but it shows only a scan's strong ones
 _MARGIN = 4  # voxels of scan around the echo, for it to move into
 
 
@@ -47,3 +52,10 @@ def describe(view: View, representation: Callable[[View], shown.Channels]) -> Fe
 
 SURVEY = Measure(shown.orientation, shown.orientation, product)
 """Ranks rough poses for every method. It hears faint structure too, so it is the hardest to mislead."""
+
+LC2 = Measure(shown.brightness_and_gradient, shown.brightness_and_gradient, linear_combination)
+ORIENTATION = Measure(shown.orientation, partial(shown.orientation, floor=_STRONG), product)
+SSC = Measure(shown.self_similarity, partial(shown.self_similarity, floor=_STRONG), product)
+LNMI = Measure(shown.brightness, shown.brightness, mutual_information, cell=10)
+GRADIENT = Measure(shown.gradient_magnitude, shown.gradient_magnitude, product, cell=10)
+PHASE = Measure(shown.phase, shown.phase, squared_correlation, cell=10)

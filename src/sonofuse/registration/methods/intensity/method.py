@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
+from sonofuse.core.bspline import BSpline
 from sonofuse.core.parallel import thread_map
-from sonofuse.core.transforms import Affine, Chain, Transform
+from sonofuse.core.transforms import Affine, Chain, Transform, fit_rigid
 from sonofuse.registration.engine.blocks import trimmed_rigid_fit
-from sonofuse.registration.engine.bspline import fit_deformation
+from sonofuse.registration.engine.bspline import fit_deformation, unfolded
 from sonofuse.registration.engine.rigid import refine_rigid
-from sonofuse.registration.methods.intensity import checks, similarities
-from sonofuse.registration.methods.intensity import representations as shown
+from sonofuse.registration.engine.similarity import Level
+from sonofuse.registration.methods.intensity import checks, measures
 from sonofuse.registration.methods.intensity.measures import SURVEY, Measure
 from sonofuse.registration.methods.intensity.pyramids import COARSE, FINE, Pyramids
 from sonofuse.registration.methods.intensity.search import likely_poses, match_each_block
@@ -17,34 +20,36 @@ from sonofuse.registration.methods.intensity.tuning import IntensityTuning
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source, Target
 
-_STRONG = 20.0  # an echo's brightness says little about an interface, but it shows only a scan's strong ones
-
 
 @dataclass(frozen=True)
 class IntensityMethod:
     name: str
-    measure: Measure
+    measures: tuple[Measure, ...]
+    """Each makes its own fit, and the result is their mean: they err in different directions."""
     discrete: bool = False
     """Whether blocks try every displacement before the gradient is followed."""
     tuning: IntensityTuning = field(default_factory=IntensityTuning)
 
     def align(self, echo: Source, scan: Target, start: Affine | None, rigid: bool) -> Alignment:
         start = start or Affine()
-        pair = Pyramids.from_images(echo.image, scan.image, start, scan.is_echo, self.tuning)
+        pair = Pyramids.from_images(echo.fitted_image, scan.fitted_image, start, scan.is_echo, self.tuning)
         poses = [] if pair is None else likely_poses(pair, start)
         if pair is None or not poses:
             return Alignment(self, start, start, (checks.overlap(0.0),))
         candidates = thread_map(partial(self._scored, pair), [start, *poses])
         _, pose = max(candidates, key=lambda candidate: candidate[0])
-        starts = [pose, self._discrete_fit(pair, pose)] if self.discrete else [pose]
-        levels = thread_map(lambda level: self.measure.level(pair, level, pose), [COARSE, FINE])
-        pose = max((refine_rigid(levels[-1], rough) for rough in starts), key=levels[-1].overlap(pose).score)
+        fits = thread_map(partial(self._rigid_fit, pair, pose), self.measures)
+        pose = fit_rigid(pair.probes, np.mean([own(pair.probes) for own, _ in fits], axis=0))
         transform: Transform = pose
         if not rigid:
             stiffness = self.tuning.stiffness.at_size(
                 pair.size, self.tuning.echo_firmness if scan.is_echo else 1.0
             )
-            transform = Chain((fit_deformation(levels, pose, pair.echoes[FINE].grid, stiffness), pose))
+            splines = thread_map(
+                lambda fit: fit_deformation(fit[1], pose, pair.echoes[FINE].grid, stiffness), fits
+            )
+            mean = BSpline(splines[0].knots, np.mean([spline.coefficients for spline in splines], axis=0))
+            transform = Chain((unfolded(mean), pose))
         return Alignment(self, pose, transform, checks.checks(pair, pose, transform, candidates))
 
     def _scored(self, pair: Pyramids, pose: Affine) -> tuple[float, Affine]:
@@ -56,30 +61,30 @@ class IntensityMethod:
             len(match.points) / max(len(level.points), 1)
         ) ** self.tuning.overlap_power, pose
 
-    def _discrete_fit(self, pair: Pyramids, pose: Affine) -> Affine:
+    def _rigid_fit(self, pair: Pyramids, pose: Affine, measure: Measure) -> tuple[Affine, list[Level]]:
+        starts = [pose, self._discrete_fit(pair, pose, measure)] if self.discrete else [pose]
+        levels = thread_map(lambda level: measure.level(pair, level, pose), [COARSE, FINE])
+        return max(
+            (refine_rigid(levels[-1], rough) for rough in starts), key=levels[-1].overlap(pose).score
+        ), levels
+
+    def _discrete_fit(self, pair: Pyramids, pose: Affine, measure: Measure) -> Affine:
         """The pose that best explains where the clearer half of the echo's blocks match."""
-        centres, matches = match_each_block(pair, self.measure, pose, self.tuning.block_shifts)
+        centres, matches = match_each_block(pair, measure, pose, self.tuning.block_shifts)
         half = len(centres) // 2
         return trimmed_rigid_fit(centres[:half], matches[:half]) if half >= 6 else pose
 
 
-LC2 = IntensityMethod(
-    "lc2",
-    Measure(shown.brightness_and_gradient, shown.brightness_and_gradient, similarities.linear_combination),
+COMBINED = IntensityMethod(
+    "combined", (measures.ORIENTATION, measures.LC2, measures.PHASE, measures.GRADIENT)
 )
-ORIENTATION = IntensityMethod(
-    "orientation", Measure(shown.orientation, partial(shown.orientation, floor=_STRONG), similarities.product)
+LC2 = IntensityMethod("lc2", (measures.LC2,))
+INTENSITY_METHODS = (
+    COMBINED,
+    LC2,
+    IntensityMethod("ssc", (measures.SSC,), discrete=True),
+    IntensityMethod("lnmi", (measures.LNMI,)),
+    IntensityMethod("gradient", (measures.GRADIENT,)),
+    IntensityMethod("phase", (measures.PHASE,)),
+    IntensityMethod("orientation", (measures.ORIENTATION,)),
 )
-SSC = IntensityMethod(
-    "ssc",
-    Measure(shown.self_similarity, partial(shown.self_similarity, floor=_STRONG), similarities.product),
-    discrete=True,
-)
-LNMI = IntensityMethod(
-    "lnmi", Measure(shown.brightness, shown.brightness, similarities.mutual_information, cell=10)
-)
-GRADIENT = IntensityMethod(
-    "gradient", Measure(shown.gradient_magnitude, shown.gradient_magnitude, similarities.product, cell=10)
-)
-PHASE = IntensityMethod("phase", Measure(shown.phase, shown.phase, similarities.squared_correlation, cell=10))
-INTENSITY_METHODS = (LC2, SSC, LNMI, GRADIENT, PHASE, ORIENTATION)

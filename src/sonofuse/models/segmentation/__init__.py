@@ -1,0 +1,1 @@
+"""`segment`: the structures that the bundled models see, as labels, meshes and volumes."""
