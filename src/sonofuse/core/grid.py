@@ -118,6 +118,11 @@ class Grid:
         """Points of shape (..., 3) as fractional voxel indices."""
         return (np.asarray(points, float) - self.origin) @ self.to_index[:3, :3].T
 
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        """Whether each point lies within a voxel."""
+        indices = self.to_indices(points) + 0.5
+        return ((indices >= 0) & (indices < self.size)).all(axis=-1)
+
     def points(self, mask: np.ndarray | None = None) -> np.ndarray:
         """The centres of the voxels in a mask, or of all voxels, in raster order."""
         return self.to_points(np.argwhere(np.ones(self.shape, bool) if mask is None else mask)[:, ::-1])

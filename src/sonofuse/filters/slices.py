@@ -17,16 +17,12 @@ _THICK = 4.0  # thinner slices are of one breath-hold
 _STEP = 1.5
 _REACH = 15.0  # of a breath
 _HEART = 57.0  # the radius that is matched: the chest does not move with the heart
-_LEAST_SECTION, _ROUND = (
-    0.5,
-    0.93,
-)  # of the largest, and of a disc: the apex and base are unlike their neighbours
+# The apex and base are unlike their neighbours, so small or open sections are not matched.
+_LEAST_SECTION, _ROUND = 0.5, 0.93  # of the largest, and of a disc
 _EVIDENT_SHIFT = 4.5  # a smaller one cannot be told from the heart's own shape, unless others have moved too
 _LEAST_SHIFT = 2.0
 _LEAST_BEND = 0.25  # of a shift
-_SAME_CONTRAST = (
-    0.55  # the correlation along shared lines below which a series is flow, tagging or another phase
-)
+_SAME_CONTRAST = 0.55  # a series that correlates less along shared lines is flow, tagging or another phase
 _SLAB = 7.0  # a long-axis slice speaks for what lies this near it
 _JOINED = (110, 2.0)  # voxels across the joined volume, and their size
 
@@ -75,8 +71,7 @@ class Study:
     def realigned(self, ventricle: Image, centre: np.ndarray) -> Study:
         """Given the probability of the LV with its wall, and its centre. Slices move within their own planes."""
         slices = list(map(_moved, self.slices, _shifts_from_neighbours(self.slices, ventricle)))
-        crossing = list(self.crossing)
-        matches = [_fit_to_lines(part, slices, centre) for part in crossing]
+        matches = [_fit_to_lines(part, slices, centre) for part in self.crossing]
         crossing = [part for part, correlation in matches if correlation > _SAME_CONTRAST]
         for _ in range(2 * bool(crossing)):
             slices = [_fit_to_lines(part, crossing, centre, gain=False)[0] for part in slices]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -28,6 +28,7 @@ class Structures(NamedTuple):
     grid: Grid
     known: np.ndarray
     probabilities: np.ndarray
+    pose: Pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,5 +112,5 @@ class Detection(Protocol):
     def near(self, pose: Pose) -> Detection:
         """The best detection in the same image around a pose."""
 
-    def contenders(self) -> list[Detection]:
+    def contenders(self) -> Sequence[Detection]:
         """The other poses that are nearly as likely."""

@@ -87,7 +87,7 @@ def edge_map(
         elif working_grid:
             values, box = seen.prediction.probabilities[loaded.labels.index(label)], seen.prediction.grid
         else:
-            box, known, probabilities = seen.structures
+            box, known, probabilities, _ = seen.structures
             values = probabilities[loaded.labels.index(label)] * dilate(known)
         # A model draws an organ wherever it is put, so its map is only as likely as the pose.
         values = values * np.float32(np.clip(1 + (seen.confidence - RECOGNISED) / 2, 0, 1))

@@ -51,7 +51,7 @@ class Recipe:
             if self.modality != "us":
                 rng = np.random.default_rng(1)
                 locator = locator_for(
-                    examples, (), box, self.effort.locator_steps, rng, part(progress, 0.2, 0.35)
+                    examples, box, self.effort.locator_steps, rng, part(progress, 0.2, 0.35)
                 )
         network = self._network(examples, box.ndim, part(progress, 0.35, 0.92))
         return NetworkModel(

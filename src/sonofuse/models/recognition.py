@@ -1,7 +1,6 @@
 """What an image does not say about itself, and the models can: its modality, and its phase of end-diastole."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 from sonofuse.core.errors import InputError
@@ -13,9 +12,7 @@ from sonofuse.models.model import Model
 
 _SETTLES = {"us": SURE, "ct": SURE + 1.5, "mr": SURE + 1.5}  # a locator has more places in which to err
 _CLIPPED = 0.1  # with this share of zeros, what passes for an MR may be a CT that was clipped at water
-_FULLER = (
-    1.05  # than the first phase, which a gated scan takes at end-diastole: less is the model's own error
-)
+_FULLER = 1.05  # than phase 0, which a gated scan takes at end-diastole: less is the model's error
 
 
 def recognise_modality(image: Image, detect: Callable[[Model], Detection]) -> str:
@@ -33,8 +30,8 @@ def recognise_modality(image: Image, detect: Callable[[Model], Detection]) -> st
     return max(confidences, key=confidences.__getitem__)
 
 
-def end_diastole(sequence: Image, model: Model, first: Detection) -> Image:
-    """The phase with the largest cavity, and a note that says so. `first` is the model's detection in phase 0."""
+def end_diastole(sequence: Image, model: Model, first: Detection) -> int:
+    """The phase with the largest cavity. `first` is the model's detection in phase 0."""
     if first.confidence < RECOGNISED:
         cause = f"holds {sequence.frames:d} phases, and no heart that would show which is end-diastole"
         raise InputError(sequence.name, cause, "Choose one with --phase.")
@@ -51,5 +48,4 @@ def end_diastole(sequence: Image, model: Model, first: Detection) -> Image:
     while stride > 1:
         stride = -(-stride // 2)
         best = max(((best + step) % sequence.frames for step in (0, -stride, stride)), key=fullness)
-    note = f"Of phases 0 to {sequence.frames - 1}, phase {best} is taken for end-diastole. --phase picks another."
-    return replace(frame := sequence.frame(best), notes=(*frame.notes, note))
+    return best

@@ -51,9 +51,7 @@ def make_plan(
     models = [None if model is None else load_model(model) for model in (echo_model, scan_model)]
     target = Target(scan.frame(0), models[1], modality=modality_named(modality) if modality else None)
     if scan.frames > 1:
-        target = Target(
-            end_diastole(scan, target.model, target.detection), models[1], modality=target.modality
-        )
+        target = _at_end_diastole(target, scan)
     return Plan(
         target,
         method_named(method),
@@ -62,6 +60,17 @@ def make_plan(
         rigid,
         provenance_of(*models, None if _is_word(start) else start),
     )
+
+
+def _at_end_diastole(first: Target, phases: Image) -> Target:
+    """`first` is phase 0, whose detection is kept if that is the one."""
+    phase = end_diastole(phases, first.model, first.detection)
+    note = (
+        f"Of phases 0 to {phases.frames - 1}, phase {phase} is taken for end-diastole. --phase picks another."
+    )
+    image = phases.frame(phase) if phase else first.image
+    image = replace(image, notes=(*image.notes, note))
+    return Target(image, first.own_model, modality=first.modality) if phase else replace(first, image=image)
 
 
 def with_mask(plan: Plan, source: ImageSource, echo: Grid) -> Plan:
@@ -75,12 +84,7 @@ def with_mask(plan: Plan, source: ImageSource, echo: Grid) -> Plan:
             mask.name, "is empty, or is a sequence", "Give one volume, with 0 outside the region to fit."
         )
     points = mask.grid.to_points(np.argwhere(mask.volume)[::31, ::-1])
-    in_echo, in_scan = (
-        (np.abs(grid.to_indices(points) + 0.5 - np.divide(grid.size, 2)) < np.divide(grid.size, 2))
-        .all(axis=1)
-        .mean()
-        for grid in (echo, scan)
-    )
+    in_echo, in_scan = (grid.contains(points).mean() for grid in (echo, scan))
     if not in_echo and not in_scan:
         raise InputError(
             mask.name, "lies in neither the echo nor the scan", "Save it with the geometry of one of them."

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from sonofuse.anatomy.structures import AORTA, LA, LV, RA, RV
-from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, Transform
 from sonofuse.filters.field_of_view import erode
-from sonofuse.filters.resample import sample
 from sonofuse.simulation.body import Acquisition, Body
 from sonofuse.simulation.echo import scan_echo
 from sonofuse.simulation.probe import ZOOMED
@@ -60,9 +58,5 @@ def _pair(
     surface = echo.image.grid.points(cavity & ~erode(cavity) & (echo.image.volume > 0))
     surface = surface[rng.permutation(len(surface))[: 4 * _POINTS]]
     truth = Chain((echo.to_body, body_to_scan))(surface)
-    seen = _inside(scan.grid, truth)
+    seen = scan.grid.contains(truth)
     return Pair(echo.image, scan, surface[seen][:_POINTS], truth[seen][:_POINTS])
-
-
-def _inside(grid: Grid, points: np.ndarray) -> np.ndarray:
-    return sample(np.ones(grid.shape, bool), grid, points) > 0

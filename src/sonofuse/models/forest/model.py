@@ -68,7 +68,7 @@ class ForestModel(Cascade):
             image = replace(image, grid=replace(image.grid, spacing=(1, 1, 1)))
         require_fit(image, self.box.ndim, self.box.size)
         seen = Preprocessed.from_image(image, self.box.resolution)
-        return _ForestDetection(self, seen, Search.from_image(self.locator, seen, self.box.size, near))
+        return _ForestDetection.from_image(self.locator, seen, self.box.size, near, cascade=self)
 
     def __repr__(self) -> str:
         unit = "pixels" if self.in_pixels else "mm"
@@ -79,33 +79,19 @@ class ForestModel(Cascade):
 
 
 @dataclass(frozen=True, eq=False)
-class _ForestDetection:
+class _ForestDetection(Search):
     cascade: Cascade
-    seen: Preprocessed
-    search: Search
     in_line = Affine()
     notes = ()
 
     @property
-    def pose(self) -> Pose:
-        return self.search.pose
-
-    @property
-    def confidence(self) -> float:
-        return self.search.confidence
-
-    @property
     def structures(self) -> Structures:
-        return Structures(self.prediction.grid, self.prediction.known, self.prediction.probabilities)
+        return Structures(
+            self.prediction.grid, self.prediction.known, self.prediction.probabilities, self.pose
+        )
 
     @cached_property
     def prediction(self) -> Prediction:
         grid = self.cascade.box.grid(self.pose)
         grey, known = self.seen.on(grid)
         return self.cascade.predict(grid, self.pose, standardise(self.cascade.box, grey, known), known)
-
-    def near(self, pose: Pose) -> Detection:
-        return replace(self, search=self.search.near(pose))
-
-    def contenders(self) -> list[Detection]:
-        return [replace(self, search=other) for other in self.search.contenders()]

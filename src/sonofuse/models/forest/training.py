@@ -23,7 +23,6 @@ from sonofuse.models.forest.roi import Roi
 from sonofuse.models.forest.tree import Patches, grow_tree, join_trees
 from sonofuse.models.locator.locator import Contrast, Locator
 from sonofuse.models.locator.training import train_locator
-from sonofuse.models.preprocessing import Preprocessed
 
 Prior = Callable[[Example, Grid, np.ndarray], np.ndarray]
 """Probabilities for the first forest to start from, on a grid with its field of view."""
@@ -68,19 +67,16 @@ def train_model(
     seed: int = 0,
     executor: Executor | None = None,
     progress: Progress = silent,
-    negatives: Sequence[Preprocessed] = (),
 ) -> ForestModel:
-    """`negatives` are images without the organ."""
     rng = np.random.default_rng(seed)
     box = fit_box(examples, task.resolution)
-    locator = locator_for(examples, negatives, box, effort.locator_steps, rng, part(progress, 0, 0.4))
+    locator = locator_for(examples, box, effort.locator_steps, rng, part(progress, 0, 0.4))
     cascade = train_cascade(examples, box, task, effort, rng, executor, part(progress, 0.4, 1))
     return ForestModel(**vars(cascade), locator=locator, in_pixels=examples[0].grid.spacing is None)
 
 
 def locator_for(
     examples: Sequence[Example],
-    negatives: Sequence[Preprocessed],
     box: Roi,
     steps: int,
     rng: np.random.Generator,
@@ -89,7 +85,7 @@ def locator_for(
     contrast = partial(Contrast.from_image, size=box.size)
     contrasts = thread_map(contrast, [example.preprocessed for example in examples])
     poses = [example.pose for example in examples]
-    return train_locator(contrasts, poses, thread_map(contrast, negatives), steps, rng, progress)
+    return train_locator(contrasts, poses, steps, rng, progress)
 
 
 def train_cascade(

@@ -28,41 +28,34 @@ _SEARCHED = 400  # images in which each step's mistakes are collected for the ne
 def train_locator(
     contrasts: Sequence[Contrast],
     poses: Sequence[Pose],
-    negatives: Sequence[Contrast],
     steps: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Locator:
-    """Each step learns to reject the mistakes of the one before. In `negatives`, every candidate is a mistake."""
+    """Each step learns to reject the mistakes of the one before."""
     low, high = np.log(np.percentile([pose.size for pose in poses], (2, 98)))
     count = int((high - low) / 0.55) + 1
     locator = Locator((), tuple(np.exp(low + (high - low) * (np.arange(count) + 0.5) / count).tolist()))
-    searched, truths = [*negatives, *contrasts], [*[None] * len(negatives), *poses]
-    candidates = thread_map(locator.scatter, searched)
+    candidates = thread_map(locator.scatter, contrasts)
     noise = rng.normal(0, 0.25, (1 << 20)).astype(np.float32)
 
-    def teach(network: Perceptron, step: int, found: list[Candidates], steps: int) -> Locator:
-        decoys = [
-            (image, _mistakes(own, truth)) for image, own, truth in zip(searched, found, truths, strict=False)
-        ]
-        draw = partial(_batch, contrasts, poses, decoys, TOLERANCES[step], noise)
-        return Locator((*locator.networks[:step], network.trained(draw, steps, rng)), locator.sizes)
-
-    def advance(step: int) -> list[Candidates]:
-        images = range(min(len(candidates), len(negatives) + _SEARCHED))
-        return thread_map(lambda image: locator.advance(searched[image], candidates[image], step), images)
-
-    for step in range(len(TOLERANCES)):
+    for step, tolerance in enumerate(TOLERANCES):
         progress("Learning to find the organ", step / len(TOLERANCES))
-        candidates = advance(step - 1) if step else candidates
-        locator = teach(Perceptron.random((INPUTS, *_HIDDEN, OUTPUTS), rng), step, candidates, steps)
-    if negatives:  # the last step's score decides what is recognised, so it also meets its own mistakes
-        locator = teach(locator.networks[-1], step, advance(step), steps // 2)
+        if step:
+            advance = partial(_advance, locator, step - 1)
+            candidates = thread_map(advance, zip(contrasts[:_SEARCHED], candidates, strict=False))
+        decoys = [
+            (image, found[~found.near(truth, 0.55, np.inf)])
+            for image, found, truth in zip(contrasts, candidates, poses, strict=False)
+        ]
+        draw = partial(_batch, contrasts, poses, decoys, tolerance, noise)
+        network = Perceptron.random((INPUTS, *_HIDDEN, OUTPUTS), rng).trained(draw, steps, rng)
+        locator = Locator((*locator.networks, network), locator.sizes)
     return locator
 
 
-def _mistakes(candidates: Candidates, truth: Pose | None) -> Candidates:
-    return candidates if truth is None else candidates[~candidates.near(truth, 0.55, np.inf)]
+def _advance(locator: Locator, step: int, searched: tuple[Contrast, Candidates]) -> Candidates:
+    return locator.advance(*searched, step)
 
 
 def random_errors(

@@ -11,9 +11,7 @@ from sonofuse.models.preprocessing import Preprocessed
 
 _SQUARE, _SQUARE_STEP = 96, 1.7  # pixels, and sector units
 _CUBE, _CUBE_STEPS = 64, (1.7, 2.7)  # voxels, and mm: a zoomed view is seen more finely than a deep one
-_UPRIGHT = Grid(
-    (80, 64, 64), (1.95, 2.1, 2.6), np.array([-51, -66.15, -61])
-)  # around a heart of the usual size
+_UPRIGHT = Grid((80, 64, 64), (1.95, 2.1, 2.6), np.array([-51, -66.15, -61]))  # around a usual heart
 _USUAL_SIZE = 62.0
 
 

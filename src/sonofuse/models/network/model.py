@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
@@ -98,7 +99,7 @@ class NetworkModel:
         found = self._detect_in_scan(image, self.locator, near)
         if self.modality != "mr" or found.confidence < RECOGNISED or not (study := Study.from_image(image)):
             return found
-        grid, _, probabilities = found.structures
+        grid, _, probabilities, _ = found.structures
         ventricle = Image(probabilities[LV - 1] + probabilities[MYOCARDIUM - 1], grid)
         study = study.realigned(ventricle, found.pose.centre)
         if not study.notes:
@@ -110,7 +111,7 @@ class NetworkModel:
 
     def _detect_in_scan(self, image: Image, locator: Locator, near: Pose | None) -> _ScanDetection:
         seen = Preprocessed.from_image(image, self.cascade.box.resolution)
-        return _ScanDetection(self, seen, Search.from_image(locator, seen, self.cascade.box.size, near))
+        return _ScanDetection.from_image(locator, seen, self.cascade.box.size, near, model=self)
 
     def _detect_in_echo(self, image: Image) -> Detection:
         """Where no cone shows the probe's place, the volume is looked at from each of its sides."""
@@ -135,7 +136,7 @@ class NetworkModel:
         return replace(best, others=tuple(others[:2]))
 
     def predict(self, seen: Preprocessed, reading: Reading) -> Prediction:
-        cascade, pose = self.cascade, reading.pose
+        cascade, pose = self.cascade, reading.structures.pose
         grid = cascade.box.grid(pose)
         grey, known = seen.on(grid)
         grey, regions = standardise(cascade.box, grey, known), reading.on(grid, known)
@@ -170,7 +171,7 @@ class _EchoDetection:
 
     @property
     def pose(self) -> Pose:
-        return self.reading.pose
+        return self.structures.pose
 
     @cached_property
     def confidence(self) -> float:
@@ -194,22 +195,12 @@ class _EchoDetection:
 
 
 @dataclass(frozen=True, eq=False)
-class _ScanDetection:
+class _ScanDetection(Search):
     model: NetworkModel
-    seen: Preprocessed
-    search: Search
     in_line: PointMap = field(default_factory=Affine)
     notes: tuple[str, ...] = ()
-    as_stored: Detection | None = None
+    as_stored: _ScanDetection | None = None
     """Before its slices were moved. They may have been right, which a fit can tell."""
-
-    @property
-    def pose(self) -> Pose:
-        return self.search.pose
-
-    @property
-    def confidence(self) -> float:
-        return self.search.confidence
 
     @cached_property
     def reading(self) -> Reading:
@@ -223,9 +214,6 @@ class _ScanDetection:
     def prediction(self) -> Prediction:
         return self.model.predict(self.seen, self.reading)
 
-    def near(self, pose: Pose) -> Detection:
-        return replace(self, search=self.search.near(pose))
-
-    def contenders(self) -> list[Detection]:
-        others = (replace(self, search=other) for other in self.search.contenders())
-        return [self.as_stored, *others] if self.as_stored else list(others)
+    def contenders(self) -> Sequence[_ScanDetection]:
+        others = super().contenders()
+        return [self.as_stored, *others] if self.as_stored else others

@@ -18,7 +18,6 @@ from sonofuse.models.preprocessing import Preprocessed
 @dataclass(frozen=True, eq=False)
 class Reading:
     structures: Structures
-    pose: Pose
     presence: float
     """The log-odds that the image shows the organ at all."""
     spread: float
@@ -44,11 +43,11 @@ class Reading:
         pose = _pose(
             cells_of(frame).points(voting), votes[:, PLACE], weights, frame_size(frame) * np.exp(size)
         )
-        return cls(Structures(frame, known, shares[1:]), pose, float(presence), float(spread))
+        return cls(Structures(frame, known, shares[1:], pose), float(presence), float(spread))
 
     def on(self, grid: Grid, known: np.ndarray) -> np.ndarray:
         """The probabilities on another grid, and 0 beyond what is `known` there."""
-        frame, _, probabilities = self.structures
+        frame, _, probabilities, _ = self.structures
         return resample_channels(probabilities, frame, grid, known)
 
 

@@ -73,7 +73,7 @@ class Outlines:
     @classmethod
     def from_detection(cls, detection: Detection, image: Image) -> Outlines:
         """What is mostly in view is outlined whole, as far as the image reaches. Of the rest, the part seen is."""
-        grid, known, probabilities = detection.structures
+        grid, known, probabilities, pose = detection.structures
         within = resample(np.ones((1, 1, 1), bool), _as_one_voxel(image.grid), grid, nearest=True) > 0
         within |= bool(image.companions)  # the long axes reach past the stack
         best, second = 1 - probabilities.sum(axis=0), np.zeros(grid.shape, np.float32)
@@ -96,7 +96,7 @@ class Outlines:
             )
             if (lead > 0).any():
                 found[label] = Outline(lead.astype(np.float16), grid.cropped(box), in_view, certainty)
-        return cls(found, detection.prediction.pose, detection.confidence, detection.in_line)
+        return cls(found, pose, detection.confidence, detection.in_line)
 
     def labels_on(self, grid: Grid) -> np.ndarray:
         labels = np.zeros(grid.shape, np.uint8)

@@ -19,9 +19,7 @@ from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source
 from sonofuse.registration.quality import checks as evidence
 
-_BETWEEN_FRAMES = ChamberTuning(
-    fit_cell=0.3, echo_step=(0.5, 0.6)
-)  # wide enough for a beat to stay in its window
+_BETWEEN_FRAMES = ChamberTuning(fit_cell=0.3, echo_step=(0.5, 0.6))  # a beat must stay within a window
 
 
 @dataclass(frozen=True, eq=False)
