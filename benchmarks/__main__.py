@@ -8,6 +8,7 @@ BENCHMARKS = (
     "kernels",
     "tissue",
     "fusion",
+    "estimates",
     "models",
     "segmentation",
     "realism",

@@ -9,18 +9,28 @@ import sonofuse as sf
 from benchmarks.fusion import GROSS, SUCCESS, anywhere, near
 from benchmarks.pairs import DATA, real_look_pairs
 from benchmarks.tables import print_table
-from sonofuse.registration.methods.anatomical import AnatomicalMethod
-from sonofuse.registration.methods.chambers import ChamberTuning
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
+from sonofuse.registration.methods.anatomical.search import PoseSearch
 from sonofuse.registration.methods.sides import Source, Target
 from sonofuse.simulation.pairs import pair_for_scan
 
+
+def with_walls(**changes):
+    usual = PoseSearch()
+    return AnatomicalMethod(
+        search=PoseSearch(replace(usual.survey, **changes), replace(usual.fit, **changes))
+    )
+
+
 VARIANTS = {
     "The default": AnatomicalMethod(),
-    "No bonus for the header's pose": AnatomicalMethod(header_bonus=1),
+    "One offset for all walls": with_walls(offset_modes=0),
+    "No starts about the beam": AnatomicalMethod(search=PoseSearch(beam_reach=0)),
+    "No bonus for the header's pose": AnatomicalMethod(search=PoseSearch(header_bonus=1)),
     "No bonus for confident detections": AnatomicalMethod(confidence_bonus=0),
-    "No penalty for a small overlap": AnatomicalMethod(overlap_power=0),
-    "No penalty for roll or tilt from the models' poses": AnatomicalMethod(roll_penalty=0, tilt_penalty=0),
-    "No cost of stretching": AnatomicalMethod(chambers=ChamberTuning(stretch_costs=(0, 0))),
+    "No penalty for a small overlap": with_walls(overlap_power=0),
+    "No penalty for roll or tilt": AnatomicalMethod(search=PoseSearch(roll_penalty=0, tilt_penalty=0)),
+    "No cost of stretching": with_walls(stretch_costs=(0, 0)),
 }
 
 

@@ -5,14 +5,13 @@ scan: in data/pairs by another simulator than ours, and for acdc/train by ours. 
 """
 
 import argparse
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from loky import ProcessPoolExecutor
 
 import sonofuse as sf
+from benchmarks.estimates import outcomes, report
 from benchmarks.pairs import (
     DATA,
     GROUPS,
@@ -159,19 +158,10 @@ def failing_runs(rng) -> Iterator[tuple[str, Pair, dict]]:
         yield "heart echo on a brain", replace(posed(pair, onto), scan=brain.scan), {"modality": "mr"}
 
 
-def outcome(run):
-    name, pair, options = run
-    fusion = sf.register(pair.echo, pair.scan, **options)
-    return name, (pair.error(fusion.echo_to_scan), fusion.verdict == "good")
-
-
-def summarise(runs):
-    results = defaultdict(list)
-    with ProcessPoolExecutor(env={"SONOFUSE_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}) as pool:
-        for name, found in pool.map(outcome, runs):
-            results[name].append(found)
-    for name, outcomes in results.items():
-        errors, good = map(np.array, zip(*outcomes, strict=True))
+def summarise(found):
+    for name in dict.fromkeys(one.name for one in found):
+        errors, good = np.transpose([(one.error, one.verdict == "good") for one in found if one.name == name])
+        good = good > 0
         yield {
             "Kind": name,
             "Pairs": len(errors),
@@ -202,14 +192,21 @@ def aligned_motion(subjects=10):
 
 
 def main(subjects=20):
-    print_table("Real-look pairs", summarise(real_look_runs(np.random.default_rng(4))))
-    print_table("data/pairs", summarise(shared_runs(np.random.default_rng(0))))
-    print_table(
-        "Pairs simulated from acdc/train", summarise(simulated_runs(subjects, np.random.default_rng(1)))
-    )
-    print_table("Valve views, any start", summarise(valve_runs(np.random.default_rng(5))))
+    runs = {
+        "Real-look pairs": real_look_runs(np.random.default_rng(4)),
+        "data/pairs": shared_runs(np.random.default_rng(0)),
+        "Pairs simulated from acdc/train": simulated_runs(subjects, np.random.default_rng(1)),
+        "Valve views, any start": valve_runs(np.random.default_rng(5)),
+    }
+    found = []
+    for title, some in runs.items():
+        found += (own := outcomes(some))
+        print_table(title, summarise(own))
+    kinds = {"Real look": ("`test`",), "Plain": ("plain",), "Missing wall": ("missing", "dropout")}
+    kinds["Valve views"] = ("aortic view", "mitral view", "ct")
+    report({kind: [one for one in found if one.name.startswith(names)] for kind, names in kinds.items()})
     print("The real TEE: {:.1f} mm, with frames {}".format(*real_tee()))
-    print_table("Provoked failures", summarise(failing_runs(np.random.default_rng(2))))
+    print_table("Provoked failures", summarise(outcomes(failing_runs(np.random.default_rng(2)))))
     motions = aligned_motion()
     print(f"Deformation of aligned pairs: mean {np.mean(motions):.2f} mm, at most {max(motions):.2f} mm")
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 import sonofuse as sf
+from benchmarks.ablation import with_walls
 from benchmarks.boundaries import labelled, scores, trained
 from benchmarks.pairs import DATA, GROUPS, WORK, modality, near_starts
 from benchmarks.tables import print_table
@@ -16,8 +17,6 @@ from sonofuse.anatomy.pose import organ_landmarks, organ_pose
 from sonofuse.anatomy.structures import LV, MYOCARDIUM, ROLES, RV
 from sonofuse.filters.resample import sample
 from sonofuse.models.forest.forest import TREES
-from sonofuse.registration.methods.anatomical import AnatomicalMethod
-from sonofuse.registration.methods.chambers import ChamberTuning
 
 # Voxels (x, y, z) of TTE.mhd, model-labelled from its slices: the apex, the mitral valve, and within each ventricle.
 TTE_POINTS = (110, 113, 34), (97, 118, 131), (104, 120, 100), (104, 68, 110)
@@ -70,8 +69,9 @@ def real_echo_on_each_subject():
 
 def contributions():
     """Median errors from one near start a pair, as each part of the pipeline is added."""
-    no_offset = ChamberTuning(wall_offset=False)
-    no_grey = replace(no_offset, fit=replace(no_offset.fit, weights=(0.4, 0.2, 0.4, 0)))
+    no_offset = with_walls(offset_modes=0)
+    similarity = replace(no_offset.search.fit.similarity, weights=(0.4, 0.2, 0.4, 0))
+    no_grey = with_walls(offset_modes=0, similarity=similarity)
 
     def locators(pair, kind):
         echo, scan = sf.load_model("us").detect(pair.echo), sf.load_model(kind).detect(pair.scan)
@@ -84,9 +84,9 @@ def contributions():
         "The models' poses alone": locators,
         "`pem`, rigid": registered(method="pem", rigid=True),
         "`pem`": registered(method="pem"),
-        "Region probabilities, rigid": registered(method=AnatomicalMethod(chambers=no_grey), rigid=True),
-        "and grey values near the walls": registered(method=AnatomicalMethod(chambers=no_offset), rigid=True),
-        "and the wall offset: `--rigid`": registered(rigid=True),
+        "Region probabilities, rigid": registered(method=no_grey, rigid=True),
+        "and grey values near the walls": registered(method=no_offset, rigid=True),
+        "and each wall's offset: `--rigid`": registered(rigid=True),
         "and stretch and B-spline: the default": registered(),
     }
     groups = ("plain", "strained", "dropout", "ct")

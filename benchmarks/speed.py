@@ -21,8 +21,9 @@ from sonofuse.evaluation.starts import any_start
 from sonofuse.filters.denoise import non_local_means
 from sonofuse.filters.resample import resample
 from sonofuse.filters.smooth import gaussian
-from sonofuse.registration.methods.anatomical import AnatomicalMethod
-from sonofuse.registration.methods.chambers import Chambers
+from sonofuse.registration.methods.anatomical.chambers import Chambers
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
+from sonofuse.registration.methods.anatomical.walls import WallTuning
 from sonofuse.registration.methods.sides import Source, Target
 from sonofuse.simulation.beating import sequence_of
 
@@ -152,7 +153,7 @@ def single_steps(folder):
     sides = Source(pair.echo), Target(pair.scan, modality="mr")
     seen = [side.detection for side in sides]
     ours, theirs = Chambers.from_pair(seen[0].prediction, seen[1].prediction, scan_is_echo=False)
-    level = ours.fit_level(theirs)
+    level = ours.level(theirs, WallTuning())
     pose = sf.register(pair.echo, pair.scan).rigid
     deform = own_threads(partial(AnatomicalMethod().deform, level, pose, pair.echo.grid, seen[0].pose.size))
     for work, run in (

@@ -16,7 +16,7 @@ import sonofuse as sf
 from sonofuse.core.transforms import Affine, rotation
 from sonofuse.models.detection import RECOGNISED
 from sonofuse.registration.methods.method import Alignment
-from sonofuse.registration.quality.verdict import Check
+from sonofuse.registration.quality.estimate import Estimate
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ class Stay:
     name: str = "stay"
 
     def align(self, echo, scan, start, rigid):
-        return Alignment(self, start, start, (Check("luck", 1, 0.5, 0, "Try again."),))
+        return Alignment(self, start, start, Estimate(1, 2))
 
 
 def test_every_kind_of_start_is_the_same_pose(fusion, pair, tmp_path):

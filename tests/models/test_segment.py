@@ -41,6 +41,18 @@ def test_a_cine_study_follows_its_long_axis_contours(data):
     assert from_long_axis_contours() < min(3, from_long_axis_contours(alone=True))
 
 
+def test_what_only_long_axis_slices_cross_gets_no_volume(data):
+    volumes = sf.segment(data / "formats/cine_mr_dicom", phase=0).volumes
+    assert volumes["lv"] and volumes["rv"]
+    assert volumes["la"] is volumes["ra"] is volumes["pulmonary"] is None
+
+
+def test_a_bright_neighbour_is_not_taken_for_the_heart(data):
+    found = sf.segment(data / "acdc/train/patient031_ED.nii.gz").labels.volume == STRUCTURES["lv"]
+    truth = sf.read(data / "acdc/train/patient031_ED_gt.nii.gz").volume == STRUCTURES["lv"]
+    assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.7
+
+
 def test_a_real_ct_has_every_structure_where_its_heart_mask_is(ct, data):
     found = sf.segment(ct)
     assert all(10 < found.volumes[name] < 300 for name in list(STRUCTURES)[:6])

@@ -27,8 +27,13 @@ def result(tmp_path, rng):
     write_transform(chain.inverse(), tmp_path / "result/scan_to_echo.h5")
     grids = {"echo_grid": grid_to_record(ECHO), "scan_grid": grid_to_record(SCAN), "rigid": rigid.matrix}
     empty = dict.fromkeys(("options", "timings", "notes", "landmarks", "deformation", "track", "regions"), ())
-    check = {"name": "overlap", "value": 1, "doubtful": 0.7, "failed": 0.25, "problem": ""}
-    made = {"method": "regions", "checks": [check], "sha256": {"echo": "", "scan": ""}}
+    made = {
+        "method": "regions",
+        "verdict": "good",
+        "reasons": [],
+        "checks": [],
+        "sha256": {"echo": "", "scan": ""},
+    }
     write_record(tmp_path / "result", "fusion", grids | empty | made)
     return tmp_path / "result"
 
@@ -86,9 +91,7 @@ def test_mistakes_are_refused(result, tmp_path):
         sf.apply(result, scan, to="echo", out=result / "echo_to_scan.h5")
     with pytest.raises(sf.InputError, match="not a result"):
         sf.apply(tmp_path, scan, to="echo")
-    (result / "result.json").write_text(
-        (result / "result.json").read_text().replace('"value": 1', '"value": 0')
-    )
+    (result / "result.json").write_text((result / "result.json").read_text().replace('"good"', '"failed"'))
     with pytest.raises(sf.InputError, match="failed"):
         sf.apply(result, scan, to="echo")
 

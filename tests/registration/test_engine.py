@@ -8,16 +8,15 @@ from scipy import ndimage, optimize
 
 import sonofuse as sf
 from sonofuse.core.bspline import BSpline
-from sonofuse.core.transforms import Affine, Chain, random_rotation, rotation
+from sonofuse.core.transforms import Affine, Chain, distance, random_rotation, rotation
 from sonofuse.filters.resample import resample
 from sonofuse.registration.engine import bspline as deformation
 from sonofuse.registration.engine.bspline import Stiffness, fit_deformation, jacobians
 from sonofuse.registration.engine.features import Features
 from sonofuse.registration.engine.optimise import conjugate_gradients, quasi_newton
-from sonofuse.registration.engine.rigid import Stretch, refine_rigid, rigid_objective
+from sonofuse.registration.engine.rigid import RigidObjective, Stretch, WallOffsets, refine_rigid
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
 from sonofuse.registration.methods.pem import EdgeMapMethod, block_correlations
-from sonofuse.registration.quality.checks import distance
 from sonofuse.simulation.fields import random_warp
 
 GRID = sf.Grid((44, 40, 36), (2, 2.2, 2.5), np.array([-30.0, 12, 5]), rotation((0.3, -0.5, 0.2)))
@@ -47,20 +46,23 @@ def assert_gradient(objective, point, rng):
         assert difference == pytest.approx(slope @ step, rel=0.02, abs=2e-3 * np.linalg.norm(slope * step))
 
 
-def test_interpolation_agrees_with_scipy(textures, rng):
-    indices = rng.uniform(-2, 45, (500, 3))
+@pytest.mark.parametrize("channels", [1, 2, 4, 7])
+def test_interpolation_agrees_with_scipy(channels, rng):
+    indices, textures = rng.uniform(-2, 45, (500, 3)), rng.normal(size=(channels, *GRID.shape))
     values, _ = Features.from_channels(textures, EVERYWHERE, GRID).at(GRID.to_points(indices))
     for channel, texture in enumerate(textures):
         expected = ndimage.map_coordinates(texture, indices.T[::-1], order=1, mode="nearest")
         np.testing.assert_allclose(values[:, channel], expected, atol=1e-5)
 
 
-def test_local_correlation_agrees_with_numpy(rng):
-    echo, scan = rng.normal(size=(2, 50, 1)).astype(np.float32)
-    score, _ = LocalCorrelation((1,), (0,))(echo, scan, np.array([0, 20, 50]))
+@pytest.mark.parametrize("channels", [1, 4, 6])
+def test_local_correlation_agrees_with_numpy(channels, rng):
+    echo, scan = rng.normal(100, 1, (2, 50, channels)).astype(np.float32)
+    score, _ = LocalCorrelation((1,) * channels, (0,) * channels)(echo, scan, np.array([0, 20, 50]))
     expected = sum(
-        len(echo[rows]) * np.corrcoef(echo[rows, 0], scan[rows, 0])[0, 1]
+        len(echo[rows]) * np.corrcoef(echo[rows, c], scan[rows, c])[0, 1]
         for rows in (slice(20), slice(20, 50))
+        for c in range(channels)
     )
     assert score == pytest.approx(expected, rel=1e-5)
 
@@ -72,10 +74,28 @@ def test_rigid_gradient_agrees_with_finite_differences(textures, power, rng):
         level, normals=level.points * 0 + random_rotation(rng)[0] * np.sin(level.points[:, :1] / 9)
     )
     start, axial = Affine.from_linear(rotation((0.02, 0, 0.03)), about=GRID.centre), np.full((3, 3), 1 / 3)
-    objective, _ = rigid_objective(
-        level.overlap(start), start, [Stretch(axial, 2), Stretch(np.eye(3) - axial, 1)]
+    freedoms = [Stretch(axial, 2), Stretch(np.eye(3) - axial, 1)], WallOffsets.smooth(level, 20, 4, 1e-3)
+    assert_gradient(RigidObjective.around(level.overlap(start), start, *freedoms), rng.normal(size=13), rng)
+
+
+def test_a_wall_that_one_image_shows_further_out_does_not_move_the_pose():
+    """A bumpy ball, whose wall the echo shows up to 3 mm further out on one side."""
+    arms = GRID.points() - GRID.centre
+    radii = np.linalg.norm(arms, axis=1) + 1e-9
+    outwards = arms / radii[:, None]
+    depths = 28 + 1.5 * np.sin(7 * outwards).sum(axis=1) - radii
+    echo, scan = (
+        Features.from_channels([np.tanh(depth / 3).reshape(GRID.shape)], EVERYWHERE, GRID)
+        for depth in (depths + 3 * np.maximum(outwards[:, 0], 0) ** 2, depths)
     )
-    assert_gradient(objective, rng.normal(size=9), rng)
+    band = np.abs(depths).reshape(GRID.shape) < 7
+    level = Level.from_band(echo, band, 10, scan, LocalCorrelation((1,), (0.05,), 10))
+    level = replace(level, normals=(level.points - GRID.centre) / 28)
+    plain, free = (
+        distance(refine_rigid(level, Affine(), (), 40, walls).linear, Affine(), level.points)
+        for walls in (None, WallOffsets.smooth(level, 28, 20, 2e-4))
+    )
+    assert free < 0.4 and free < plain / 2
 
 
 def test_deformation_gradient_agrees_with_finite_differences(textures, rng):
@@ -115,7 +135,7 @@ def test_optimisers_reach_scipys_minimum(minimise, rng):
 def test_rigid_fit_recovers_a_pose(textures):
     truth = Affine.from_linear(rotation((0.05, -0.06, 0.04)), (2, -3, 1), GRID.centre)
     level = level_for(textures, truth)
-    assert distance(refine_rigid(level, Affine()), truth, level.points) < 0.1
+    assert distance(refine_rigid(level, Affine()).linear, truth, level.points) < 0.1
 
 
 @pytest.mark.parametrize("minimise", [quasi_newton, conjugate_gradients])

@@ -51,7 +51,7 @@ def test_every_method_recovers_a_pose_and_never_folds(method, phantom, rng):
     echo, scan, points = phantom
     start = near_start(points, points, rng, (15, 20), (10, 12))
     found = align(method, echo, scan, start, rigid=False, scan_is_echo=False)
-    assert (found.method.name, found.verdict) == (method, "good")
+    assert (found.method.name, found.estimate.verdict) == (method, "good")
     assert max(miss(found.rigid, points, points), miss(found.transform, points, points)) < 1  # a voxel
     assert jacobians(found.transform, echo.grid.with_step(3).points()).min() > 0.2
 
@@ -101,9 +101,9 @@ def test_what_cannot_be_registered_is_never_good(case, phantom, rng):
     if case in ("flat scan", "noise"):
         scan = replace(scan, volume=rng.normal(5, case == "noise", scan.grid.shape).astype(np.float32))
     found = align("orientation", echo, scan, start, rigid=False, scan_is_echo=False)
-    assert found.verdict != "good" and np.isfinite(found.transform(points)).all()
+    assert found.estimate.verdict != "good" and np.isfinite(found.transform(points)).all()
     if case == "apart":
-        assert found.verdict == "failed" and "overlap" in found.reasons[0]
+        assert found.estimate.verdict == "failed" and "overlap" in found.estimate.reasons[0]
 
 
 def test_padding_is_unknown_and_a_large_scan_is_cropped(phantom):
@@ -125,7 +125,7 @@ def test_a_real_brain_from_a_perturbed_pose(name, data, rng):
     start = near_start(*points, rng, (10, 10), (10, 10))
     scan = sf.Image(scan.volume[box], scan.grid.cropped(box))
     found = align(METHODS["auto"].for_scans.name, echo, scan, start, rigid=False, scan_is_echo=False)
-    assert miss(found.transform, *points) < 1.8 and found.verdict == "good"
+    assert miss(found.transform, *points) < 1.8 and found.estimate.verdict == "good"
 
 
 def test_orientation_is_the_tensor_of_the_normal():

@@ -69,13 +69,14 @@ def test_a_track_is_right_and_is_saved(echo, moments, tmp_path):
     assert float(rows[4]["rigid_13"]) == pytest.approx(last.rigid.shift[1])
 
 
-def test_a_blank_frame_fails_alone_and_casts_doubt(echo, moments):
+def test_a_blank_frame_fails_alone_and_is_noted(echo, moments):
     blank = replace(echo.frame(0), volume=np.zeros_like(echo.volume))
     fusion = sf.register(
         sequence_of([blank, echo.frame(3), blank, echo.frame(4)]), moments[0].pair.scan, track=True
     )
     assert fusion.track.verdicts == ("failed", "good", "failed", "good")
-    assert (fusion.frame, fusion.verdict) == (1, "doubtful")
+    assert (fusion.frame, fusion.verdict) == (1, "good") and "2 of 4 frames" in fusion.notes[-1]
+    assert fusion.track[3].expected_error < fusion.track[3].error_bound < 5 < fusion.track[2].expected_error
 
 
 def test_live_frames_recover_from_noise_and_from_a_jump(moments, rng):

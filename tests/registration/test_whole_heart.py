@@ -29,7 +29,6 @@ def test_no_frame_of_the_real_tee_is_lost(tee):
     assert "failed" not in tee[1]
 
 
-@pytest.mark.xfail(strict=True, reason="10.8 mm: the model takes this echo for a mirror image")
 def test_the_real_tee_lands_on_the_root(tee):
     assert tee[0] < 10
 

@@ -33,6 +33,7 @@ def test_a_fusion(then):
         assert same(fusion.track[0].echo_to_scan(then["points"]), then["first_frame"])
         assert same(fusion.scan_on_echo.volume[::5, ::5, ::5], then["scan_on_echo"])
         assert fusion.verdict == then["verdict"]
+        assert fusion.expected_error is fusion.error_bound is fusion.track[0].error_bound is None
         assert {check.name: check.value for check in fusion.checks} == then["checks"]
         assert [row["label"] for row in fusion.regions.rows] == [row["label"] for row in then["regions"]]
         assert list(fusion.regions.rows) == [pytest.approx(row) for row in then["regions"]]

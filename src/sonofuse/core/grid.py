@@ -106,6 +106,11 @@ class Grid:
         return self.to_points((np.array(self.size) - 1) / 2)
 
     @property
+    def middle_points(self) -> np.ndarray:
+        """The corners of the middle third, where an echo's organ usually lies."""
+        return self.centre + (self.corners - self.centre) / 3
+
+    @property
     def corners(self) -> np.ndarray:
         """The centres of the eight corner voxels."""
         return self.to_points(list(product(*((0, n - 1) for n in self.size))))

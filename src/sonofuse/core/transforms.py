@@ -104,6 +104,11 @@ class Chain:
         return f"Chain({', then '.join(map(repr, self.steps))})"
 
 
+def distance(one: PointMap, other: PointMap, points: np.ndarray) -> float:
+    """How far apart two transforms put some points, on average."""
+    return float(np.linalg.norm(one(points) - other(points), axis=1).mean())
+
+
 def cross_matrix(vectors: ArrayLike) -> np.ndarray:
     """The matrices `m` for which `m @ w` is the cross product of each vector with `w`."""
     v = np.asarray(vectors, float)

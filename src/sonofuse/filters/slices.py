@@ -17,8 +17,10 @@ _THICK = 4.0  # thinner slices are of one breath-hold
 _STEP = 1.5
 _REACH = 15.0  # of a breath
 _HEART = 57.0  # the radius that is matched: the chest does not move with the heart
-# The apex and base are unlike their neighbours, so small or open sections are not matched.
-_LEAST_SECTION, _ROUND = 0.5, 0.93  # of the largest, and of a disc
+# The apex and base are unlike their neighbours, so small or open sections are trusted less, and move only with all.
+_LEAST_SECTION, _FULL_SECTION, _ROUND = 0.1, 0.5, 0.93  # of the largest, and of a disc
+_END_DOUBT = 6.0
+_RESTLESS = 3.0  # a median shift beyond this means that no two breath-holds were alike
 _EVIDENT_SHIFT = 4.5  # a smaller one cannot be told from the heart's own shape, unless others have moved too
 _LEAST_SHIFT = 2.0
 _LEAST_BEND = 0.25  # of a shift
@@ -141,38 +143,47 @@ def _shifts_from_neighbours(slices: Sequence[Image], ventricle: Image) -> np.nda
     """The fewest shifts that leave only a steady drift between the ventricle's sections, as a tilted heart has."""
     grids, shifts = [part.grid.with_step(2.0) for part in slices], np.zeros((len(slices), 3))
     sections = [grid.points(resample(ventricle.volume, ventricle.grid, grid) > 0.5) for grid in grids]
-    least = _LEAST_SECTION * max(map(len, sections))
-    rows = [
-        row
-        for row, points in enumerate(sections)
-        if len(points) > least and 4 * len(points) > _ROUND * 2 * np.pi * points.var(axis=0).sum()
-    ]
-    centres = [sections[row].mean(axis=0) for row in rows]
+    largest = max(map(len, sections))
+    rows = [row for row, points in enumerate(sections) if len(points) > _LEAST_SECTION * largest]
     if len(rows) < 4:
         return shifts
+    centres = np.array([sections[row].mean(axis=0) for row in rows])
+    areas, spreads = np.transpose([(len(sections[row]), sections[row].var(axis=0).sum()) for row in rows])
+    full = (areas > _FULL_SECTION * largest) & (4 * areas > _ROUND * 2 * np.pi * spreads)
+    moves = _likely_moves(
+        [slices[row] for row in rows], np.array(rows), centres, np.where(full, 1, _END_DOUBT)
+    )
+    lengths = np.linalg.norm(moves, axis=1)
+    if np.median(lengths) > _RESTLESS:
+        shifts[rows] = moves
+    elif full.sum() >= 4:
+        # Neighbours can differ in ways that mimic a shift. A real one also bends the model's ventricle, if less.
+        line = np.column_stack([rows, np.ones(len(rows))])
+        bends = line @ np.linalg.lstsq(line[full], centres[full])[0] - centres
+        real = full & (lengths > _LEAST_SHIFT) & ((bends * moves).sum(axis=1) > _LEAST_BEND * lengths**2)
+        shifts[rows] = moves * real[:, None] * (lengths[real].max(initial=0) > _EVIDENT_SHIFT)
+    return shifts
+
+
+def _likely_moves(
+    slices: Sequence[Image], rows: np.ndarray, centres: np.ndarray, doubts: np.ndarray
+) -> np.ndarray:
+    """From matches of each slice with the next two."""
     across, count = slices[0].grid.direction[:, :2], len(rows)
-    spectra = [_spectrum(slices[row], centre) for row, centre in zip(rows, centres, strict=True)]
+    spectra = list(map(_spectrum, slices, centres))
     pairs = [(first, second) for first in range(count) for second in range(first + 1, min(first + 3, count))]
     design = np.array([[*(np.eye(count)[a] - np.eye(count)[b]), rows[b] - rows[a]] for a, b in pairs])
     steps = np.array([_offset(spectra[a], spectra[b]) + (centres[b] - centres[a]) @ across for a, b in pairs])
     # Reweighted least squares, under heavy-tailed priors on the shifts and on the errors of the matches.
-    weights = trust = 1 / design[:, -1] ** 2
+    weights = trust = 1 / (design[:, -1] ** 2 * [doubts[a] + doubts[b] - 1 for a, b in pairs])
     holds = np.full(count, 1 / _REACH**2)
-    for slack in np.geomspace(_REACH, 1, 12):
+    for slack in np.geomspace(_REACH, _LEAST_SHIFT, 12):
         found = np.linalg.solve(
-            (design.T * weights) @ design + np.diag([*holds, 0.05]), (design.T * weights) @ steps
+            (design.T * weights) @ design + np.diag([*holds, 0.3]), (design.T * weights) @ steps
         )
         weights = trust / (1 + ((design @ found - steps) ** 2).sum(axis=1) / _LEAST_SHIFT**2)
         holds = 1 / ((found[:-1] ** 2).sum(axis=1) + slack**2)
-    # Neighbours can differ in ways that mimic a shift. A real one also bends the model's ventricle, if less.
-    moves, line = found[:-1] @ across.T, np.column_stack([rows, np.ones(count)])
-    lengths, bends = (
-        np.linalg.norm(moves, axis=1),
-        line @ np.linalg.lstsq(line, np.array(centres))[0] - centres,
-    )
-    real = (lengths > _LEAST_SHIFT) & ((bends * moves).sum(axis=1) > _LEAST_BEND * lengths**2)
-    shifts[rows] = moves * real[:, None] * (lengths[real].max(initial=0) > _EVIDENT_SHIFT)
-    return shifts
+    return found[:-1] @ across.T
 
 
 def _spectrum(part: Image, middle: np.ndarray) -> np.ndarray:

@@ -49,6 +49,8 @@ class Prediction:
     """These find the edges and the landmarks, which few callers need."""
     is_heart: bool = False
     """Whether the rows of `probabilities` are the `STRUCTURES`."""
+    probe: np.ndarray | None = None
+    """Where an echo's beams start, if its cone shows that."""
 
     @cached_property
     def edges(self) -> np.ndarray:

@@ -25,6 +25,7 @@ def apply(  # type: ignore[misc]
     to: Side,
     out: FilePath | None = None,
     labels: bool | None = None,
+    force: bool = False,
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
@@ -43,6 +44,8 @@ def apply(  # type: ignore[misc]
         The file to write.
     labels : bool, optional
         Whether the image is a label map, whose values are never mixed. By default its values decide.
+    force : bool, optional
+        Carry it even if the registration failed.
     series, phase, spacing : optional
         As for `read`.
 
@@ -66,7 +69,9 @@ def apply(  # type: ignore[misc]
     fusion = result if isinstance(result, Fusion) else Fusion.load(result)
     if out is not None:
         check_file(out, fusion, thing)
-    carried = fusion.apply(thing, to=to, labels=labels, series=series, phase=phase, spacing=spacing)
+    carried = fusion.apply(
+        thing, to=to, labels=labels, force=force, series=series, phase=phase, spacing=spacing
+    )
     if out is not None:
         write(
             PointSet(carried, (), provenance_of(fusion)) if isinstance(carried, np.ndarray) else carried, out

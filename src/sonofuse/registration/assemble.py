@@ -15,7 +15,6 @@ from sonofuse.models.detection import RECOGNISED, Detection
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.movement import deformation_size, landmark_rows
 from sonofuse.registration.plan import Plan
-from sonofuse.registration.quality.verdict import Checks
 from sonofuse.registration.result import Fusion
 from sonofuse.report.slices import Layers, Pictures, cut_slices
 
@@ -58,7 +57,8 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         method=alignment.method.name,
         rigid=alignment.rigid,
         echo_to_scan=transform,
-        checks=Checks(alignment.checks),
+        **alignment.estimate.record,
+        checks=alignment.estimate.checks,
         echo_grid=echo.grid,
         scan_grid=scan.grid,
         notes=(
@@ -83,7 +83,11 @@ def _edges(detection: Detection | None) -> Image | None:
 
 
 def _organ_box(alignment: Alignment) -> Grid | None:
-    if not alignment.echo or alignment.echo.confidence <= RECOGNISED or alignment.verdict == "failed":
+    if (
+        not alignment.echo
+        or alignment.echo.confidence <= RECOGNISED
+        or alignment.estimate.verdict == "failed"
+    ):
         return None
     pose = alignment.echo.pose
     return Grid((1, 1, 1), (_ORGAN_BOX * pose.size,) * 3, pose.centre, pose.axes)

@@ -156,7 +156,7 @@ def _read_start(start: Start, extent: Grid) -> Affine | None:
     if (mapping := _as_mapping(start)) is None:
         source, target = (points.positions for points in read_point_pairs(start))  # type: ignore[arg-type]
     else:
-        source = extent.centre + (extent.corners - extent.centre) / 3
+        source = extent.middle_points
         target = mapping(source)
     if not np.isfinite(target).all():
         raise InputError(name, "holds values that are not numbers", "Correct them.")

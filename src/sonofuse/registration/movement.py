@@ -1,4 +1,4 @@
-"""How far a registration moved things. These describe a result; its verdict rests on the checks."""
+"""How far a registration moved things. These describe a result; its estimate rests on other evidence."""
 
 from collections.abc import Mapping
 from typing import Any

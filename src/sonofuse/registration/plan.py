@@ -32,8 +32,8 @@ class Plan:
     def source(self, echo: Image, near: Pose | None = None) -> Source:
         return Source(echo, self.echo_model, self.echo_mask, near)
 
-    def align(self, echo: Image) -> Alignment:
-        return self.method.align(self.source(echo), self.scan, self.start, self.rigid)
+    def align(self, echo: Source) -> Alignment:
+        return self.method.align(echo, self.scan, self.start, self.rigid)
 
     @property
     def options(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from sonofuse.core.provenance import provenance_of
 from sonofuse.io.images import Choice, ImageSource, Spacing, require_contrast
 from sonofuse.models.catalogue import ModelSource
 from sonofuse.registration.assemble import assemble_fusion
+from sonofuse.registration.diagnosis import diagnose
 from sonofuse.registration.inputs import Start, make_plan, read_pair, with_mask
 from sonofuse.registration.methods.method import Method
 from sonofuse.registration.plan import timed
@@ -52,7 +53,7 @@ def register(
     scan_spacing: Spacing = None,
     progress: Progress = silent,
 ) -> Fusion:
-    """Align a 3D echo with a CT, an MR or another echo, and say whether to trust the result.
+    """Align a 3D echo with a CT, an MR or another echo, and say how far off the result probably is.
 
     Parameters
     ----------
@@ -85,7 +86,7 @@ def register(
     frame : int, optional
         The frame of a 4D echo, counted from 0. By default, the one that best matches the scan's phase.
     track : bool, optional
-        Also follow the whole sequence, with a transform and a verdict for each frame.
+        Also follow the whole sequence, with a transform and an estimate for each frame.
     regions : "auto", path, or any image that `read` takes, optional
         Labels on the scan, or auto for the heart's structures and the 17 segments of the LV's wall. The result then
         has a row for each, and the echo and its maps on the scan's grid.
@@ -121,8 +122,8 @@ def register(
     Examples
     --------
     >>> fusion = sf.register("demo/echo.nii.gz", "demo/mr.nii.gz")
-    >>> fusion
-    Fusion: good (deformable, by regions)
+    >>> fusion.verdict, fusion.expected_error < fusion.error_bound < 5
+    ('good', True)
     >>> sf.register("demo/echo.nii.gz", "demo/mr.nii.gz", start=fusion, rigid=True).method
     'regions'
     """
@@ -157,15 +158,14 @@ def register(
     progress("Registering", chosen_at)
     with timed(timings, "registering"):
         require_contrast(echo)
-        alignment = plan.align(echo)
+        source = plan.source(echo)
+        alignment = diagnose(plan, source, plan.align(source))
 
     tracked = None
     if track:
         with timed(timings, "tracking"):
             tracked = track_sequence(sequence, plan, alignment, part(progress, 0.25, 0.9))
-        alignment = replace(
-            alignment, checks=(*alignment.checks, *tracked.checks(frame or 0, alignment.rigid, echo.grid))
-        )
+        notes += tracked.notes(frame or 0, alignment.rigid, echo.grid)
 
     fusion, measured = assemble_fusion(alignment, echo, plan, timings), None
     if labels is not None and fusion.verdict == "failed":

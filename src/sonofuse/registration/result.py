@@ -30,7 +30,8 @@ from sonofuse.registration.folder import (
     write_pictures,
     write_transforms,
 )
-from sonofuse.registration.quality.verdict import Check, Checks, Verdict
+from sonofuse.registration.quality.checks import Check, Checks
+from sonofuse.registration.quality.estimate import RECORDED, Verdict, in_words, stored_estimate
 from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.tracking.track import Track
 from sonofuse.report.fusion import fusion_figure, fusion_page
@@ -51,10 +52,15 @@ class Fusion:
         Call one with points of shape (3,) or (n, 3), in LPS mm. Each has `inverse()` and `to_sitk()`.
     rigid : Affine
         From echo to scan, before any deformation. Its `matrix` is 4×4.
+    expected_error, error_bound : float or None
+        The likely mean error of the walls in view, and a bound that holds nine times in ten, in mm. They were
+        calibrated on simulated images. A result from release 0.1.0 has none.
     verdict : {"good", "doubtful", "failed"}
-        The worst of the checks.
+        `good` where the bound is under 5 mm, and `failed` where the expected error is over 10 mm.
+    reasons : tuple of str
+        Unless it is `good`: the likeliest cause and its remedy, then the loosest direction if one stands out.
     checks : sequence of Check
-        All the evidence, each with a `name`, `value` and `verdict`. `checks["overlap"]` finds one by name.
+        The evidence for the estimate, each with a `name` and a `value`. `checks["overlap"]` finds one by name.
     method : str
         The method that did the work.
     echo_grid, scan_grid : Grid
@@ -71,8 +77,8 @@ class Fusion:
     Examples
     --------
     >>> fusion = sf.Fusion.load("demo/fusion")
-    >>> fusion.verdict, fusion.checks["overlap"].verdict
-    ('good', 'good')
+    >>> fusion.verdict, fusion.checks["overlap"].value > 0.7
+    ('good', True)
     >>> fusion.scan_to_echo(fusion.echo_to_scan([0, 0, 60])).round().astype(int).tolist()
     [0, 0, 60]
     """
@@ -80,6 +86,10 @@ class Fusion:
     method: str
     rigid: Affine
     echo_to_scan: Transform
+    expected_error: float | None
+    error_bound: float | None
+    verdict: Verdict
+    reasons: tuple[str, ...]
     checks: Checks
     echo_grid: Grid
     scan_grid: Grid
@@ -107,16 +117,6 @@ class Fusion:
     def scan_to_echo(self) -> Transform:
         """The inverse of `echo_to_scan`."""
         return self._scan_to_echo.value
-
-    @property
-    def verdict(self) -> Verdict:
-        """`good`, `doubtful` or `failed`."""
-        return self.checks.verdict
-
-    @property
-    def reasons(self) -> tuple[str, ...]:
-        """Why the verdict is not `good`, gravest first."""
-        return self.checks.reasons
 
     @property
     def frame(self) -> int | None:
@@ -159,6 +159,7 @@ class Fusion:
         *,
         to: Side,
         labels: bool | None = None,
+        force: bool = False,
         series: Choice = None,
         phase: Choice = None,
         spacing: Spacing = None,
@@ -167,7 +168,7 @@ class Fusion:
 
         Parameters
         ----------
-        thing, to, labels, series, phase, spacing
+        thing, to, labels, force, series, phase, spacing
             As for `sonofuse.apply`.
 
         Returns
@@ -175,8 +176,8 @@ class Fusion:
         Image, PointSet, array or meshio.Mesh
             Of the kind that was given.
         """
-        if self.verdict == "failed":
-            remedy = "Register again; the report says what went wrong."
+        if self.verdict == "failed" and not force:
+            remedy = "Register again; the report says what went wrong. Or give --force."
             raise InputError(None, "The registration failed, so nothing is carried through it", remedy)
         legs = {
             "echo": Leg(self.echo_grid, self.echo_to_scan),
@@ -252,7 +253,8 @@ class Fusion:
                 method=record["method"],
                 rigid=Affine(np.array(record["rigid"], float).reshape(4, 4)),
                 echo_to_scan=echo_to_scan,
-                checks=Checks(Check(**check) for check in record["checks"]),
+                **stored_estimate(record),
+                checks=Checks(Check(check["name"], check["value"]) for check in record["checks"]),
                 echo_grid=grids["echo"],
                 scan_grid=grids["scan"],
                 notes=tuple(record["notes"]),
@@ -314,14 +316,12 @@ class Fusion:
 
     @property
     def _headline(self) -> str:
-        return (
-            f"Fusion: {self.verdict} ({'rigid' if self.options['rigid'] else 'deformable'}, by {self.method})"
-        )
+        estimate = in_words(self.verdict, self.expected_error, self.error_bound)
+        return f"Fusion: {estimate} ({'rigid' if self.options['rigid'] else 'deformable'}, by {self.method})"
 
     def _record(self) -> dict[str, Any]:
         return {
-            "verdict": self.verdict,
-            "reasons": self.reasons,
+            **{name: getattr(self, name) for name in RECORDED},
             "method": self.method,
             "notes": self.notes,
             "checks": [asdict(check) for check in self.checks],
@@ -337,7 +337,7 @@ class Fusion:
         }
 
     def _page(self, case: str | None) -> str:
-        checks = [asdict(check) | {"verdict": check.verdict} for check in self.checks]
+        checks = [asdict(check) | {"meaning": check.meaning} for check in self.checks]
         return fusion_page(
             self._record() | {"checks": checks, "frame": self.frame}, self._pictures.value, case
         )

@@ -36,10 +36,15 @@ def simulate_pair(modality: str, rng: np.random.Generator, **echo_options: Any) 
 
 
 def pair_of(body: Body, modality: str, rng: np.random.Generator, **echo_options: Any) -> Pair:
-    """In a view that is zoomed on a valve, the points lie on the walls of all the chambers."""
     scan = SCANNERS[modality](body, rng)
-    labels = (LV, LA, RV, RA, AORTA) if echo_options.get("view") in ZOOMED else (LV,)
-    return _pair(scan_echo(body, rng, **echo_options), scan.image, scan.to_body.inverse(), rng, labels)
+    return pair_between(scan_echo(body, rng, **echo_options), scan, rng, echo_options.get("view") in ZOOMED)
+
+
+def pair_between(
+    echo: Acquisition, scan: Acquisition, rng: np.random.Generator, zoomed: bool = False
+) -> Pair:
+    """Two images of one subject. In a view that is zoomed on a valve, the points lie on all the chambers' walls."""
+    return _pair(echo, scan.image, scan.to_body.inverse(), rng, (LV, LA, RV, RA, AORTA) if zoomed else (LV,))
 
 
 def pair_for_scan(scan: Image, labels: Image, rng: np.random.Generator, **echo_options: Any) -> Pair:

@@ -52,5 +52,9 @@ class Search:
         return replace(self, candidates=self.locator.settle(self.contrast, pose), rank=0)
 
     def contenders(self) -> Sequence[Self]:
-        best, *others = (replace(self, rank=rank) for rank in range(min(3, len(self.candidates.scores))))
-        return [other for other in others if other.confidence > best.confidence - _CONTENDER]
+        others = (
+            replace(self, rank=rank)
+            for rank in range(min(3, len(self.candidates.scores)))
+            if rank != self.rank
+        )
+        return [other for other in others if other.confidence > self.confidence - _CONTENDER]

@@ -41,6 +41,7 @@ FORMAT = 2
 _TRAINING_ODDS = 1.5  # it saw many hearts for each other image
 _SIX_LOOKS = 2.0  # the best of several looks is likelier to be a false one
 _VAGUENESS, _USUAL_SPREAD = 50.0, 0.135  # for each organ size by which its places are vaguer than usual
+_CLARITY = 30.0  # in log-odds: a true heart's is over 0.82, and a false one's about 0.72
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,7 +112,17 @@ class NetworkModel:
 
     def _detect_in_scan(self, image: Image, locator: Locator, near: Pose | None) -> _ScanDetection:
         seen = Preprocessed.from_image(image, self.cascade.box.resolution)
-        return _ScanDetection.from_image(locator, seen, self.cascade.box.size, near, model=self)
+        found = _ScanDetection.from_image(locator, seen, self.cascade.box.size, near, model=self)
+        # A stomach or a kidney can pass for a heart at the locator's glance. The network's labels are then vague.
+        elsewhere = [
+            other
+            for other in found.contenders()
+            if other.confidence > RECOGNISED
+            and np.linalg.norm(other.pose.centre - found.pose.centre) > found.pose.size
+        ]
+        if not elsewhere:
+            return found
+        return max([found, *elsewhere], key=lambda one: one.confidence + _CLARITY * one.reading.clarity)
 
     def _detect_in_echo(self, image: Image) -> Detection:
         """Where no cone shows the probe's place, the volume is looked at from each of its sides."""
@@ -129,7 +140,7 @@ class NetworkModel:
 
         apex, is_known = find_apex(seen.known, seen.grid)
         if is_known and (box.ndim == 2 or seen.known.mean() < 0.85):  # a box passes for parallel beams
-            return from_probe_at(apex)
+            return replace(from_probe_at(apex), probe=apex)
         sides = seen.grid.centre + 1e6 * np.vstack([seen.grid.direction.T, -seen.grid.direction.T])
         looks = thread_map(lambda side: replace(from_probe_at(side), doubt=_SIX_LOOKS), sides)
         best, *others = sorted(looks, key=lambda found: found.reading.spread)
@@ -166,6 +177,7 @@ class _EchoDetection:
     reading: Reading
     doubt: float = 0.0
     others: tuple[Detection, ...] = ()
+    probe: np.ndarray | None = None
     in_line = Affine()
     notes = ()
 
@@ -184,7 +196,7 @@ class _EchoDetection:
 
     @cached_property
     def prediction(self) -> Prediction:
-        return self.model.predict(self.seen, self.reading)
+        return replace(self.model.predict(self.seen, self.reading), probe=self.probe)
 
     def near(self, pose: Pose) -> Detection:
         """The network has seen the whole cone at once."""

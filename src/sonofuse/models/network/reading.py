@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonofuse.anatomy.pose import Pose
+from sonofuse.anatomy.structures import LV, MYOCARDIUM
 from sonofuse.core.grid import Grid
 from sonofuse.filters.resample import resample_channels
 from sonofuse.models.detection import Structures
@@ -44,6 +45,13 @@ class Reading:
             cells_of(frame).points(voting), votes[:, PLACE], weights, frame_size(frame) * np.exp(size)
         )
         return cls(Structures(frame, known, shares[1:], pose), float(presence), float(spread))
+
+    @property
+    def clarity(self) -> float:
+        """The mean probability of the likelier label, where that is the LV or its wall."""
+        pair = self.structures.probabilities[[MYOCARDIUM - 1, LV - 1]]
+        likelier = pair.max(axis=0)[pair.sum(axis=0) > 0.5]
+        return float(likelier.sum() / (len(likelier) + 1))
 
     def on(self, grid: Grid, known: np.ndarray) -> np.ndarray:
         """The probabilities on another grid, and 0 beyond what is `known` there."""

@@ -75,7 +75,8 @@ class Outlines:
         """What is mostly in view is outlined whole, as far as the image reaches. Of the rest, the part seen is."""
         grid, known, probabilities, pose = detection.structures
         within = resample(np.ones((1, 1, 1), bool), _as_one_voxel(image.grid), grid, nearest=True) > 0
-        within |= bool(image.companions)  # the long axes reach past the stack
+        # Long axes show where a chamber ends, but a few planes do not measure one.
+        covered, within = known & within, within | bool(image.companions)
         best, second = 1 - probabilities.sum(axis=0), np.zeros(grid.shape, np.float32)
         for shares in probabilities:
             best, second = np.maximum(best, shares), np.maximum(second, np.minimum(best, shares))
@@ -87,8 +88,8 @@ class Outlines:
             lead = (shares - np.where(shares >= best, second, best))[box]
             inside = _without_scraps(lead > 0, known[box])
             # A network's guess fades with distance, so a wide cut tells better of what lies beyond.
-            cut = _cut(probabilities[LV - 1 if label == MYOCARDIUM else label - 1], known, grid)
-            in_view = min(float(shares[known].sum() / shares.sum()), float(np.interp(cut, *_CUT_CHAMBER)))
+            cut = _cut(probabilities[LV - 1 if label == MYOCARDIUM else label - 1], covered, grid)
+            in_view = min(float(shares[covered].sum() / shares.sum()), float(np.interp(cut, *_CUT_CHAMBER)))
             kept = (dilate(inside) & (within if in_view >= _LEAST_IN_VIEW else known)[box]) | (lead <= 0)
             lead, certainty = (
                 np.where(kept, lead, -np.abs(lead)),
@@ -133,7 +134,7 @@ def _cut(shares: np.ndarray, known: np.ndarray, grid: Grid) -> float:
     inside, beyond = np.pad((shares > 0.5) & known, 1), np.pad(~known, 1, constant_values=True)
     faces = [
         np.count_nonzero(inside & np.roll(beyond, 1, axis))
-        - np.count_nonzero(inside & np.roll(beyond, -1, axis))
+        + np.count_nonzero(inside & np.roll(beyond, -1, axis))
         for axis in (2, 1, 0)
     ]
     voxel = grid.step.prod()

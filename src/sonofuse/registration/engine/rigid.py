@@ -1,17 +1,22 @@
 """Fitting a rigid motion, and a few freedoms beyond it, by following the similarity's gradient."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from sonofuse.core.transforms import Affine, cross_matrix, rotation
-from sonofuse.registration.engine.optimise import Objective, quasi_newton
+from sonofuse.core.parallel import inline, kernel
+from sonofuse.core.transforms import Affine, cross_matrix
+from sonofuse.registration.engine.optimise import quasi_newton
 from sonofuse.registration.engine.similarity import Level, Match
 
 LEAST_POINTS = 50
 """With less overlap than this there is nothing to fit."""
+_UNIT, _TURNS = np.eye(3), cross_matrix(np.eye(3)) / 2
+_ANCHORS = 80  # cells, which are enough to span a smooth field
 
 
 class Stretch(NamedTuple):
@@ -23,77 +28,168 @@ class Stretch(NamedTuple):
     """In similarity, per squared logarithm of the factor."""
 
 
-def refine_rigid(
-    level: Level, start: Affine, stretches: Sequence[Stretch] = (), iterations: int = 25
-) -> Affine:
-    """The nearest best pose to `start`. The directions of the stretches must be at right angles."""
-    return refine_with_walls(level, start, stretches, iterations)[0]
+class WallOffsets(NamedTuple):
+    """The freedom of each cell's wall to move along its normal.
 
-
-def refine_with_walls(
-    level: Level, start: Affine, stretches: Sequence[Stretch] = (), iterations: int = 25
-) -> tuple[Affine, Level]:
-    """As `refine_rigid`, and the level with its points moved along their normals, if it has any, to fit.
-
-    Two modalities place the same wall a little differently: echo blurs it into the cavity, and trabeculae
-    hide it. Left unexplained, that offset makes a tapering chamber slide along its axis.
+    Two modalities place the same wall differently: echo blurs a bright wall into the cavity and loses a faint one, and
+    trabeculae hide both. The offset changes slowly along a wall. Left unexplained, it tilts and slides the fit; once
+    it is explained, the wall's finer shape decides the pose.
     """
+
+    modes: np.ndarray
+    """(cell, mode)."""
+    costs: np.ndarray
+    """Of each mode, in similarity per square of its amount."""
+
+    @classmethod
+    def smooth(cls, level: Level, reach: float, count: int, cost: float) -> WallOffsets:
+        """One offset for all walls, which is free, and the leading modes of a Gaussian process, `reach` mm wide."""
+        sizes = np.maximum(np.bincount(level.cell_of, minlength=1), 1)
+        centres = np.column_stack([np.bincount(level.cell_of, axis, 1) / sizes for axis in level.points.T])
+        chosen = np.random.default_rng(0).permutation(len(centres))[:_ANCHORS]
+        centres = (centres - centres.mean(axis=0)) / reach
+        squares = (centres**2).sum(axis=1)
+        likeness = np.exp(centres @ centres[chosen].T - (squares[:, None] + squares[chosen]) / 2)
+        variances, shapes = (part[..., : -count - 1 : -1] for part in np.linalg.eigh(likeness[chosen]))
+        modes = likeness @ (shapes / np.sqrt(np.maximum(variances, 1e-6)))
+        units = 1.7 * np.sqrt((modes**2).mean(axis=0)) + 0.15  # so that all converge alike
+        return cls(np.column_stack([np.ones(len(modes)), modes / units]), np.append(0, cost / units**2))
+
+
+class RigidFit(NamedTuple):
+    linear: Affine
+    score: float
+    """The mean similarity, less the costs of the freedoms that were used."""
+    covered: float
+    """The share of the level's points that the scan covers."""
+    offsets: np.ndarray
+    """Of each cell's wall, in mm."""
+
+
+def refine_rigid(
+    level: Level,
+    start: Affine,
+    stretches: Sequence[Stretch] = (),
+    iterations: int = 25,
+    walls: WallOffsets | None = None,
+) -> RigidFit:
+    """The nearest best pose to `start`. The directions of the stretches must be at right angles."""
     match = level.overlap(start)
     if len(match.points) < LEAST_POINTS:
-        return start, level
-    objective, transform = rigid_objective(match, start, stretches)
+        return RigidFit(start, 0.0, 0.0, np.zeros(level.cell_of.max(initial=0) + 1))
+    objective = RigidObjective.around(match, start, stretches, walls)
     voxel = float(level.scan.grid.step.min())
-    found = quasi_newton(objective, np.zeros(7 + len(stretches)), 1.5 * voxel, 0.015 * voxel, iterations)
-    return transform(found), level if level.normals is None else replace(
-        level, points=level.points + found[6] * level.normals
-    )
+    found = quasi_newton(objective, np.zeros(len(objective.costs)), 1.5 * voxel, 0.015 * voxel, iterations)
+    covered = len(match.points) / len(level.points)
+    return RigidFit(objective.transform(found), -objective(found)[0], covered, objective.offsets(found))
 
 
-def rigid_objective(
-    match: Match, start: Affine, stretches: Sequence[Stretch] = ()
-) -> tuple[Objective, Callable[[np.ndarray], Affine]]:
-    """The negated similarity and the transform, as functions of a shift, a turn, a wall offset and stretches.
+@dataclass(frozen=True, eq=False)
+class RigidObjective:
+    """The negated similarity, as a function of a shift, a turn, the stretches and the wall offsets.
 
     All are in mm of motion at the points' mean radius, so that they are equally sensitive.
     """
-    placed = start(match.points)
-    centre = placed.mean(axis=0)
-    normals = np.zeros_like(placed) if match.normals is None else match.normals @ start.linear.T
-    arms = np.column_stack([placed - centre, normals, np.ones(len(placed))])
-    radius = np.sqrt((arms[:, :3] ** 2).mean() * 2)
-    directions = np.array([stretch.directions for stretch in stretches]).reshape(-1, 3, 3)
-    costs = np.array([0] * 7 + [stretch.cost / radius**2 for stretch in stretches])
 
-    def linear(parameters: np.ndarray) -> np.ndarray:
-        growth = (np.expm1(parameters[7:] / radius)[:, None, None] * directions).sum(axis=0)
-        return rotation(parameters[3:6] / radius) @ (np.eye(3) + growth)
+    match: Match
+    start: Affine
+    centre: np.ndarray
+    arms: np.ndarray
+    normals: np.ndarray
+    radius: float
+    directions: np.ndarray
+    modes: np.ndarray
+    costs: np.ndarray
 
-    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        shape, offset = linear(parameters).T, parameters[6]
-        matrix = np.vstack([shape, offset * shape, centre + parameters[:3]])
-        score, moments = match.evaluate(
-            lambda rows: (arms[rows] @ matrix, lambda forces: arms[rows].T @ forces)
-        )
-        by_shape = moments[:3] + offset * moments[3:6]
-        turned = shape.T @ by_shape
-        torque = (turned - turned.T)[(1, 2, 0), (2, 0, 1)] @ _turn_rate(parameters[3:6] / radius)
-        tension = (directions * (by_shape @ shape.T)).sum(axis=(1, 2))
-        slope = np.concatenate(
-            [moments[6], torque / radius, [np.vdot(moments[3:6], shape)], tension / radius]
-        )
-        return costs @ parameters**2 - score, 2 * costs * parameters - slope
+    @classmethod
+    def around(
+        cls, match: Match, start: Affine, stretches: Sequence[Stretch] = (), walls: WallOffsets | None = None
+    ) -> RigidObjective:
+        middle = np.full(len(match.points), 1 / len(match.points)) @ match.points
+        arms = (match.points - middle) @ start.linear.T
+        normals = arms if match.normals is None else match.normals @ start.linear.T
+        radius = float(np.sqrt(2 * np.vdot(arms, arms) / arms.size))
+        modes, costs = walls or (np.zeros((match.cell_of[-1] + 1, 0)), np.zeros(0))
+        directions = np.array([stretch.directions for stretch in stretches]).reshape(-1, 3, 3)
+        costs = np.array([0] * 6 + [stretch.cost / radius**2 for stretch in stretches] + list(costs))
+        return cls(match, start, start(middle), arms, normals, radius, directions, modes, costs)
 
+    def transform(self, parameters: np.ndarray) -> Affine:
+        linear = self._linear(parameters)[0]
+        return Affine.from_linear(linear, parameters[:3], self.centre) @ self.start
+
+    def offsets(self, parameters: np.ndarray) -> np.ndarray:
+        return self.modes @ parameters[6 + len(self.directions) :]
+
+    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        linear, rates = self._linear(parameters)
+        offsets, shift = self.offsets(parameters), self.centre + parameters[:3]
+
+        def motion(rows: slice) -> tuple:
+            walls = self.arms[rows], self.normals[rows], self.match.cell_of[rows], offsets, linear
+            return _moved(*walls, shift), lambda forces: _pulls(*walls, forces)
+
+        score, pulls = self.match.evaluate(motion)
+        slope = np.concatenate([pulls[:3], rates @ pulls[3:12], pulls[12:] @ self.modes])
+        return self.costs @ parameters**2 - score, 2 * self.costs * parameters - slope
+
+    def _linear(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The stretch and then the turn, in Cayley's form, and how their nine entries change with each parameter."""
+        own = parameters[3 : 6 + len(self.directions)] / self.radius
+        half = np.linalg.inv(_UNIT - (own[:3] @ _TURNS.reshape(3, 9)).reshape(3, 3))
+        growth = np.exp(own[3:, None, None]) * self.directions
+        turn, stretch = 2 * half - _UNIT, _UNIT + (growth - self.directions).sum(axis=0)
+        rates = np.concatenate([half @ _TURNS @ (2 * half @ stretch), turn @ growth])
+        return turn @ stretch, rates.reshape(-1, 9) / self.radius
+
+
+@kernel
+def _moved(
+    arms: np.ndarray,
+    normals: np.ndarray,
+    cell_of: np.ndarray,
+    offsets: np.ndarray,
+    m: np.ndarray,
+    shift: np.ndarray,
+) -> np.ndarray:
+    points = np.empty_like(arms)
+    for row in range(len(arms)):
+        x, y, z = _arm(arms, normals, offsets[cell_of[row]], row)
+        for axis in range(3):
+            points[row, axis] = m[axis, 0] * x + m[axis, 1] * y + m[axis, 2] * z + shift[axis]
+    return points
+
+
+@kernel
+def _pulls(
+    arms: np.ndarray,
+    normals: np.ndarray,
+    cell_of: np.ndarray,
+    offsets: np.ndarray,
+    m: np.ndarray,
+    forces: np.ndarray,
+) -> np.ndarray:
+    """The gradient with respect to the shift, the nine entries of `m` and each cell's offset."""
+    pulls = np.zeros(12 + len(offsets))
+    u = v = w = ux = uy = uz = vx = vy = vz = wx = wy = wz = 0.0
+    for row in range(len(arms)):
+        x, y, z = _arm(arms, normals, offsets[cell_of[row]], row)
+        a, b, c, along = forces[row, 0], forces[row, 1], forces[row, 2], 0.0
+        u, ux, uy, uz = u + a, ux + a * x, uy + a * y, uz + a * z
+        v, vx, vy, vz = v + b, vx + b * x, vy + b * y, vz + b * z
+        w, wx, wy, wz = w + c, wx + c * x, wy + c * y, wz + c * z
+        for axis in range(3):
+            along += (a * m[0, axis] + b * m[1, axis] + c * m[2, axis]) * normals[row, axis]
+        pulls[12 + cell_of[row]] += along
+    for index, total in enumerate((u, v, w, ux, uy, uz, vx, vy, vz, wx, wy, wz)):
+        pulls[index] = total
+    return pulls
+
+
+@inline
+def _arm(arms: np.ndarray, normals: np.ndarray, offset: float, row: int) -> tuple[float, float, float]:
     return (
-        objective,
-        lambda parameters: Affine.from_linear(linear(parameters), parameters[:3], centre) @ start,
-    )
-
-
-def _turn_rate(vector: np.ndarray) -> np.ndarray:
-    """The small rotation that a small change of a rotation vector amounts to."""
-    angle, cross = max(float(np.linalg.norm(vector)), 1e-3), cross_matrix(vector)
-    return (
-        np.eye(3)
-        + (1 - np.cos(angle)) / angle**2 * cross
-        + (angle - np.sin(angle)) / angle**3 * cross @ cross
+        arms[row, 0] + offset * normals[row, 0],
+        arms[row, 1] + offset * normals[row, 1],
+        arms[row, 2] + offset * normals[row, 2],
     )

@@ -7,16 +7,19 @@ which are the windows of a local similarity.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
+from sonofuse.core.lanes import put, quad
 from sonofuse.core.parallel import kernel, thread_map
 from sonofuse.core.transforms import Transform
 from sonofuse.registration.engine.features import Features
 
-_PIECE = 4000  # points worth a thread of their own
+_PIECE = 12_000  # points worth a thread of their own
 
 
 class Similarity(Protocol):
@@ -34,17 +37,17 @@ class LocalCorrelation:
     weights: tuple[float, ...]
     floors: tuple[float, ...]
     """For each channel, the standard deviation below which a cell holds too little to count."""
-    power: float = 1.0
+    power: int = 1
     """Above 1, cells that match well count for more, and those with no true match for little."""
 
     def __call__(self, echo: np.ndarray, scan: np.ndarray, cells: np.ndarray) -> tuple[float, np.ndarray]:
         return _correlate(
-            echo,
-            scan,
+            np.ascontiguousarray(echo),
+            np.ascontiguousarray(scan),
             cells,
             np.array(self.weights, float),
             np.array(self.floors, float) ** 2,
-            float(self.power),
+            int(self.power),
         )
 
 
@@ -55,6 +58,7 @@ class Level:
     points: np.ndarray
     values: np.ndarray
     cell_of: np.ndarray
+    """Counted from 0."""
     scan: Features
     similarity: Similarity
     normals: np.ndarray | None = None
@@ -73,26 +77,22 @@ class Level:
         return cls(
             echo.grid.to_points(np.column_stack(voxels[::-1])),
             echo.values[voxels],
-            cell_of[order],
+            np.cumsum(np.diff(cell_of[order], prepend=-1) > 0) - 1,
             scan,
             similarity,
         )
 
     def only(self, kept: np.ndarray) -> Level:
-        normals = None if self.normals is None else self.normals[kept]
-        return replace(
-            self,
-            points=self.points[kept],
-            values=self.values[kept],
-            cell_of=self.cell_of[kept],
-            normals=normals,
-        )
+        rows = np.flatnonzero(kept)
+        points, values, cell_of = (part.take(rows, 0) for part in (self.points, self.values, self.cell_of))
+        normals = None if self.normals is None else self.normals.take(rows, 0)
+        return Level(points, values, cell_of, self.scan, self.similarity, normals)
 
     def overlap(self, transform: Transform) -> Match:
         """The points that the scan covers. They stay fixed in a fit, which so gains nothing by losing any."""
         kept = self.only(self.scan.covers(transform(self.points)))
         cells = np.append(np.flatnonzero(np.diff(kept.cell_of, prepend=-1)), len(kept.points))
-        return Match(kept.points, kept.values, cells, self.scan, self.similarity, kept.normals)
+        return Match(**vars(kept), cells=cells)
 
 
 Motion = Callable[[slice], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
@@ -100,33 +100,28 @@ Motion = Callable[[slice], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
-class Match:
-    points: np.ndarray
-    values: np.ndarray
-    cells: np.ndarray
-    scan: Features
-    similarity: Similarity
-    normals: np.ndarray | None = None
+class Match(Level):
+    cells: np.ndarray = field(kw_only=True)
+    """The first row of each cell, and the number of rows."""
+
+    @cached_property
+    def _pieces(self) -> list[np.ndarray]:
+        count = (1, 2, 4)[min(2, len(self.points) // _PIECE)]
+        cuts = np.unique(np.searchsorted(self.cells, np.linspace(0, len(self.points), count + 1)))
+        return [self.cells[first : last + 1] for first, last in pairwise(cuts)]
 
     def evaluate(self, motion: Motion) -> tuple[float, np.ndarray]:
         """The mean similarity after a motion, and its gradient. Needs at least one point."""
-        pieces = min(4, 1 + len(self.points) // _PIECE)
-        cuts = np.unique(
-            np.searchsorted(
-                self.cells, np.linspace(0, len(self.points), pieces + pieces % 2 * (pieces > 1) + 1)
-            )
-        )
 
-        def piece(index: int) -> tuple[float, np.ndarray]:
-            cells = self.cells[cuts[index] : cuts[index + 1] + 1]
+        def piece(cells: np.ndarray) -> tuple[float, np.ndarray]:
             rows = slice(cells[0], cells[-1])
             moved, pull_back = motion(rows)
             values, slopes = self.scan.at(moved)
             score, pulls = self.similarity(self.values[rows], values, cells - cells[0])
             return score, pull_back(self.scan.forces(slopes, pulls))
 
-        scores, gradients = zip(*thread_map(piece, range(len(cuts) - 1)), strict=True)
-        return sum(scores) / len(self.points), np.sum(gradients, axis=0) / len(self.points)
+        scores, gradients = zip(*thread_map(piece, self._pieces), strict=True)
+        return sum(scores) / len(self.points), sum(gradients[1:], gradients[0]) / len(self.points)
 
     def score(self, transform: Transform) -> float:
         """The mean similarity; 0 where nothing overlaps."""
@@ -141,27 +136,36 @@ def _correlate(
     cells: np.ndarray,
     weights: np.ndarray,
     floors: np.ndarray,
-    power: float,
+    power: int,
 ) -> tuple[float, np.ndarray]:
-    total, pulls = 0.0, np.zeros(scan.shape, np.float32)
+    total, pulls, channels = 0.0, np.empty(scan.shape, np.float32), len(weights)
+    sums, factors, chance = np.empty((3, 4), np.float32), np.zeros((2, 4), np.float32), 0.5**power
     for cell in range(len(cells) - 1):
-        first, last = np.uint64(cells[cell]), np.uint64(cells[cell + 1])
         count = cells[cell + 1] - cells[cell]
-        for c in range(len(weights)):
-            if weights[c] == 0:
-                continue
-            e = s = ee = ss = es = 0.0
-            for row in range(first, last):
-                a, b = np.float64(echo[row, c]), np.float64(scan[row, c])
+        for c in range(0, channels, 4):
+            first, last, lanes = cells[cell] * channels + c, cells[cell + 1] * channels, channels - c
+            # Sums are taken about the first point, so that single precision is enough.
+            e0, s0 = quad(echo, first, lanes), quad(scan, first, lanes)
+            e = s = ee = ss = es = e0 - e0
+            for at in range(first, last, channels):
+                a, b = quad(echo, at, lanes) - e0, quad(scan, at, lanes) - s0
                 e, s, ee, ss, es = e + a, s + b, ee + a * a, ss + b * b, es + a * b
-            e, s = e / count, s / count
-            echo_variance, scan_variance = ee / count - e * e + floors[c], ss / count - s * s + floors[c]
-            covariance, gain = es / count - e * s, 1 / np.sqrt(echo_variance * scan_variance)
-            agreement = max((1 + gain * covariance) / 2, 0.0)
-            emphasis = agreement ** (power - 1)
-            total += count * weights[c] * (emphasis * agreement - 0.5**power) / (1 - 0.5**power)
-            gain *= weights[c] * emphasis * power / 2 / (1 - 0.5**power)
-            fit = covariance / scan_variance
-            for row in range(first, last):
-                pulls[row, c] = gain * ((echo[row, c] - e) - fit * (scan[row, c] - s))
+            share = 1 / count
+            e, s = e * share, s * share
+            put(sums, 0, 4, ee * share - e * e)
+            put(sums, 4, 4, ss * share - s * s)
+            put(sums, 8, 4, es * share - e * s)
+            for lane in range(min(lanes, 4)):
+                scan_variance, covariance = sums[1, lane] + floors[c + lane], sums[2, lane]
+                gain = 1 / np.sqrt((sums[0, lane] + floors[c + lane]) * scan_variance)
+                agreement, weight = max((1 + gain * covariance) / 2, 0.0), weights[c + lane] / (1 - chance)
+                emphasis = agreement ** (power - 1)
+                total += count * weight * (emphasis * agreement - chance)
+                factors[0, lane] = gain * weight * emphasis * power / 2
+                factors[1, lane] = covariance / scan_variance
+            gains, fits, e, s = quad(factors, 0, 4), quad(factors, 4, 4), e + e0, s + s0
+            for at in range(first, last, channels):
+                put(
+                    pulls, at, lanes, gains * (quad(echo, at, lanes) - e - fits * (quad(scan, at, lanes) - s))
+                )
     return total, pulls

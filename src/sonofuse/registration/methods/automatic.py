@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from sonofuse.core.transforms import Affine
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import RECOGNISED, SURE
-from sonofuse.registration.methods.anatomical import AnatomicalMethod
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
 from sonofuse.registration.methods.intensity.method import COMBINED, LC2
 from sonofuse.registration.methods.method import Alignment, Method
 from sonofuse.registration.methods.sides import Source, Target
-from sonofuse.registration.quality.checks import recognition
+from sonofuse.registration.quality.checks import MEANINGS
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,7 @@ class AutomaticMethod:
         confidences = {"echo": echo.detection.confidence, "scan": in_scan.confidence}
         unsure, sure = sorted(confidences, key=confidences.__getitem__)
         if confidences[sure] > SURE:  # a heart in one image only is doubtful, but need not have failed
-            found = replace(
-                found, checks=(*found.checks, recognition(unsure, confidences[unsure], failed=-100))
-            )
+            found = replace(found, estimate=found.estimate.doubted(MEANINGS[f"{unsure}_confidence"].advice))
         note = f"The images do not both show a heart that the models know, so {found.method.name} was used."
         return replace(found, notes=(note,))
 

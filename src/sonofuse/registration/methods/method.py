@@ -8,7 +8,7 @@ from typing import Protocol
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.models.detection import Detection
 from sonofuse.registration.methods.sides import Source, Target
-from sonofuse.registration.quality.verdict import Check, Checks, Verdict
+from sonofuse.registration.quality.estimate import Estimate
 
 
 class Method(Protocol):
@@ -29,18 +29,10 @@ class Alignment:
     """The one that did the work, which can go on to the next frame."""
     rigid: Affine
     transform: Transform
-    checks: tuple[Check, ...]
+    estimate: Estimate
     echo: Detection | None = None
     scan: Detection | None = None
     """What the models saw, if the method used them."""
-    wall_fit: Transform | None = None
-    """If the method laid wall on wall: that transform, with the change of shape that a rigid result leaves out."""
+    wall_fit: tuple[Transform, Estimate] | None = None
+    """If the method laid wall on wall: that fit, with the change of shape that a rigid result leaves out."""
     notes: tuple[str, ...] = ()
-
-    @property
-    def verdict(self) -> Verdict:
-        return Checks(self.checks).verdict
-
-    @property
-    def reasons(self) -> tuple[str, ...]:
-        return Checks(self.checks).reasons

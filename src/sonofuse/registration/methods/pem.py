@@ -1,24 +1,25 @@
 """`pem`: the method of Oktay et al. (2015), on probabilistic edge maps alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sonofuse.core.transforms import Affine, Chain, Transform, fit_rigid
-from sonofuse.filters.resample import resample, shrink
+from sonofuse.core.transforms import Affine, Chain, Transform, distance, fit_rigid
+from sonofuse.filters.phase import gradient, magnitude
+from sonofuse.filters.resample import resample, sample, shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
-from sonofuse.models.detection import Detection, Prediction
+from sonofuse.models.detection import Prediction
 from sonofuse.registration.engine.blocks import block_products, peak_shifts, trimmed_rigid_fit
 from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
 from sonofuse.registration.engine.features import Features
 from sonofuse.registration.engine.optimise import conjugate_gradients
-from sonofuse.registration.engine.rigid import refine_rigid
+from sonofuse.registration.engine.rigid import WallOffsets, refine_rigid
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
-from sonofuse.registration.methods.chambers import Chambers, stretches
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source, Target
-from sonofuse.registration.quality import checks as evidence
-from sonofuse.registration.quality.verdict import Check
+
+_SLID = "The edge maps have slid from where the grey values fit. Use the default method."
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,15 @@ class EdgeMapMethod:
     peak_width: float = 0.04
     """Shifts within about this much of a block's best correlation share its vote: along a smooth wall, all do."""
     rounds: int = 8
+    overlap_power: float = 0.3
+    """The landmarks' pose and the header's compete by their scores, times their overlaps to this power."""
 
     similarity: LocalCorrelation = field(default=LocalCorrelation(weights=(1.0,), floors=(0.04,)))
     cell: float = 0.3
     least_edge: float = 0.1
+    most_offset: float = 0.045
     stiffness: Stiffness = field(default_factory=lambda: Stiffness(knots=0.4, bending=1.5))
     iterations: int = 8
-
-    agreement: float = 0.075
-    """The distance from a fit of the grey values at which the result is doubtful."""
 
     def align(self, echo: Source, scan: Target, start: Affine | None, rigid: bool) -> Alignment:
         in_echo, in_scan, size = echo.detection, scan.detection, echo.detection.pose.size
@@ -53,25 +54,52 @@ class EdgeMapMethod:
                 strict=True,
             )
         )
-        pose = start or landmark_start(in_echo.prediction, in_scan.prediction)
-        for edges in pyramid:
-            pose = self.match_blocks(*edges, pose)
+        levels = [
+            Level.from_band(
+                ours, ours.values[..., 0] > self.least_edge, self.cell * size, theirs, self.similarity
+            )
+            for ours, theirs in pyramid
+        ]
+
+        def matched(pose: Affine) -> tuple[float, Affine]:
+            for edges in pyramid:
+                pose = self.match_blocks(*edges, pose)
+            match = levels[-1].overlap(pose)
+            return match.score(pose) * len(match.points) ** self.overlap_power, pose
+
+        starts = [start] if start else [landmark_start(in_echo.prediction, in_scan.prediction), Affine()]
+        _, pose = max(map(matched, starts), key=lambda found: found[0])
         transform: Transform = pose
         if not rigid:
-            levels = [
-                Level.from_band(
-                    ours, ours.values[..., 0] > self.least_edge, self.cell * size, theirs, self.similarity
-                )
-                for ours, theirs in pyramid
-            ]
-            stiffness = self.stiffness.at_size(size)
+            levels, stiffness = (
+                self._without_offset(levels, in_echo.prediction, pose),
+                self.stiffness.at_size(size),
+            )
             spline = fit_deformation(
                 levels, pose, echo.image.grid, stiffness, conjugate_gradients, self.iterations
             )
             transform = Chain((spline, pose))
-        return Alignment(
-            self, pose, transform, self._checks(in_echo, in_scan, pose, transform), in_echo, in_scan
-        )
+        # Smooth edges can slide along each other unseen, so the estimate asks the grey values where they would go.
+        by_grey = AnatomicalMethod().align(echo, scan, start, rigid=False)
+        gap = distance(transform, by_grey.transform, in_echo.prediction.wall_points)
+        return Alignment(self, pose, transform, by_grey.estimate.plus(gap, _SLID), in_echo, in_scan)
+
+    def _without_offset(self, levels: list[Level], echo: Prediction, pose: Affine) -> list[Level]:
+        """Two models draw a cavity's wall a little apart all round. A deformation would take that for motion."""
+        slopes = gradient(gaussian(echo.probability(echo.roles.cavity), 1.5))
+        slopes /= np.hypot(magnitude(slopes), 0.02)
+        normals = [
+            np.column_stack([sample(slope, echo.grid, level.points) for slope in slopes])
+            @ echo.grid.direction.T
+            for level in levels
+        ]
+        fine, most = replace(levels[-1], normals=normals[-1]), self.most_offset * echo.pose.size
+        found = refine_rigid(fine, pose, iterations=15, walls=WallOffsets.smooth(fine, echo.pose.size, 0, 0))
+        offset = np.clip(found.offsets.mean(), -most, most)
+        return [
+            replace(level, points=level.points + offset * own)
+            for level, own in zip(levels, normals, strict=True)
+        ]
 
     def match_blocks(self, echo: Features, scan: Features, pose: Affine) -> Affine:
         """Match blocks of the edge maps and fit a pose to them, until it stops moving."""
@@ -107,21 +135,6 @@ class EdgeMapMethod:
         spread = blocks[::stride, ::stride, ::stride].std(axis=(3, 4, 5))
         corners = stride * np.argwhere(spread > 0.5 * spread.max())
         return corners[:: 1 + len(corners) // self.most_blocks]
-
-    def _checks(
-        self, echo: Detection, scan: Detection, pose: Affine, transform: Transform
-    ) -> tuple[Check, ...]:
-        """Smooth edges can slide along each other unseen, so the verdict asks the grey values where they would go."""
-        chambers, in_scan = Chambers.from_pair(echo.prediction, scan.prediction, scan_is_echo=False)
-        level = chambers.fit_level(in_scan)
-        by_grey = refine_rigid(level, pose, stretches(scan.pose, *chambers.tuning.stretch_costs))
-        gap = evidence.distance(transform, by_grey, echo.prediction.wall_points)
-        return (
-            *evidence.anatomy(echo, scan, transform),
-            *evidence.proportions(echo, scan, transform),
-            evidence.inliers(level.overlap(by_grey), by_grey),
-            evidence.agreement(gap, self.agreement * scan.pose.size),
-        )
 
 
 def block_correlations(

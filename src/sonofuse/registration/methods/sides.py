@@ -58,12 +58,15 @@ class Target(Side):
     """The scan. What is learned of it is kept for the next echo."""
 
     modality: str | None = None
-    _is_stated: bool = field(init=False)
+    stated_modality: str | None = field(init=False)
+    """By the user or the header, not guessed."""
+    _is_settled: bool = field(init=False)
     _detections: dict[Model, Detection] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._is_stated = bool(self.modality or self.image.modality)
-        self.modality = self.modality or self.image.modality or evident_modality(self.image)
+        self.stated_modality = self.modality or self.image.modality
+        self._is_settled = bool(self.stated_modality)
+        self.modality = self.stated_modality or evident_modality(self.image)
 
     @property
     def is_echo(self) -> bool:
@@ -73,8 +76,8 @@ class Target(Side):
     def model(self) -> Model:
         if self.own_model:
             return self.own_model
-        if not (self.modality and self._is_stated):
-            self.modality, self._is_stated = recognise_modality(self.image, self.detection_by), True
+        if not (self.modality and self._is_settled):
+            self.modality, self._is_settled = recognise_modality(self.image, self.detection_by), True
         return load_model(self.modality)
 
     @property

@@ -1,7 +1,7 @@
 """Every method, by the name that users give it."""
 
 from sonofuse.core.errors import InputError
-from sonofuse.registration.methods.anatomical import AnatomicalMethod
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
 from sonofuse.registration.methods.automatic import AutomaticMethod
 from sonofuse.registration.methods.intensity.method import INTENSITY_METHODS
 from sonofuse.registration.methods.method import Method

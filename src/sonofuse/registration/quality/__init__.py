@@ -1,1 +1,1 @@
-"""Whether to trust a registration."""
+"""How far off a registration probably is: the evidence, its calibration, and the verdict."""

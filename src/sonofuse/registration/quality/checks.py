@@ -1,177 +1,148 @@
-"""The checks on a registration that rests on two edge models."""
+"""The evidence on which an estimate rests: what each piece means, and what a user can do if it is the worst."""
 
-import numpy as np
+from __future__ import annotations
 
-from sonofuse.anatomy.pose import Pose
-from sonofuse.core.transforms import Affine, Transform
-from sonofuse.filters.resample import sample
-from sonofuse.models.detection import RECOGNISED, SURE, Detection
-from sonofuse.registration.engine.bspline import jacobians
-from sonofuse.registration.engine.similarity import Match
-from sonofuse.registration.quality.verdict import Check
-
-_USUAL_MATCH = 0.85  # of two models' cavities, where the pose is right
-_LOCATOR_ERROR = 1.15  # between two estimates of one size
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 
-def recognition(side: str, confidence: float, failed: float = RECOGNISED - 2) -> Check:
-    return Check(
-        f"{side}_confidence",
-        confidence,
-        SURE,
-        failed,
-        f"The model is not sure that the {side} shows the organ that it knows: for the bundled models, the "
-        "heart. Check the image, its modality and its spacing.",
-    )
+class Meaning(NamedTuple):
+    text: str
+    unit: str
+    sign: int
+    """1 if a larger value means a larger error, and -1 if a smaller."""
+    advice: str = ""
 
 
-def anatomy(echo: Detection, scan: Detection, transform: Transform) -> list[Check]:
-    """Whether both models found the organ, and whether the transform lays one on the other."""
-    ours, theirs = echo.prediction, scan.prediction
-    inside = ours.pool_points[:: 1 + len(ours.pool_points) // 3000]
-    landed, growth = transform(inside), _growth(transform, inside)
-    covered = sample(theirs.known, theirs.grid, landed) > 0.5
-    whole_cavity = len(ours.pools) == 1 or not theirs.is_heart
-    rows = [(ours.roles.cavity, theirs.roles.cavity)] if whole_cavity else [(row, row) for row in ours.pools]
-    alike = sum(
-        (sample(ours.probability(row), ours.grid, inside) > 0.3)
-        * sample(theirs.probability(other), theirs.grid, landed)
-        for row, other in rows
-    )
-    on_cavity, overlap = np.greater(alike, 0.5), covered.mean()
-    if whole_cavity:
-        shared = on_cavity.mean() * len(ours.pool_points) * ours.grid.step.prod() * np.median(growth)
-        overlap = min(overlap, shared / (len(theirs.pool_points) * theirs.grid.step.prod()) / _USUAL_MATCH)
-    return [
-        recognition("echo", echo.confidence),
-        recognition("scan", scan.confidence),
-        Check(
-            "overlap",
-            float(overlap),
-            0.7,
-            0.25,
-            "The two images share too little of the chamber to pin the pose down. Use images that show more of it; "
-            "or, if you gave --start, check that it puts them together.",
-        ),
-        Check(
-            "chamber_match",
-            float(on_cavity.sum() / max(covered.sum(), 1)),
-            0.68,
-            0.45,
-            "The chamber in the echo does not land on the chamber in the scan. Check that both show the same "
-            "phase of the same heart.",
-        ),
-        Check(
-            "jacobian_ratio",
-            float(growth.max() / growth.min()),
-            3,
-            8,
-            "The deformation squeezes some of the chamber far more than the rest. Try --rigid.",
-        ),
-    ]
+_POINTS = "Check the overlay; if it is wrong, give point pairs with --start."
+CLOSER = "Give a closer start with --start, and check that both images show the same anatomy."
+_RIVAL = f"Another pose fits about as well. {_POINTS}"
+_LOOSE = f"The walls in view hold the pose only loosely. {_POINTS}"
+_UNLIKE = (
+    "The echo's walls match the scan's only roughly. Check that both show the same heart at the same phase; "
+    "if they do, a clearer echo or point pairs with --start will help."
+)
+_UNSURE = "The model is not sure that the {} shows the organ that it knows. Check the image, its modality and spacing."
+_TURNED = f"The result is turned away from where the models see the ventricles. {_POINTS}"
+
+MEANINGS = {
+    "echo_confidence": Meaning(
+        "How sure the echo's model is of the organ", "log-odds", -1, _UNSURE.format("echo")
+    ),
+    "scan_confidence": Meaning(
+        "How sure the scan's model is of the organ", "log-odds", -1, _UNSURE.format("scan")
+    ),
+    "wall_match": Meaning("How closely the walls' shapes match, from 0 to 1", "", -1, _UNLIKE),
+    "chamber_match": Meaning("The share of the echo's chamber that lands on the scan's", "", -1, _UNLIKE),
+    "wall_offset": Meaning(
+        "How far apart the two images show a wall, beyond its mean offset", "mm", 1, _UNLIKE
+    ),
+    "overlap": Meaning(
+        "The share of what is compared that both images see",
+        "",
+        -1,
+        "The two images share too little to pin the pose down. Use images that show more of the organ; or, if you "
+        "gave --start, check that it puts them together.",
+    ),
+    "size_mismatch": Meaning(
+        "The ratio of the organ's two sizes",
+        "",
+        1,
+        "The organ differs in size between the images. Check both spacings, and that both show the same phase.",
+    ),
+    "length_mismatch": Meaning(
+        "The ratio of the chamber's two lengths",
+        "",
+        1,
+        "The chamber is longer in one image than in the other. Check both spacings, the phase, and that neither "
+        "image cuts it off.",
+    ),
+    "contraction": Meaning(
+        "How far the walls had to move in or out",
+        "mm",
+        1,
+        "The heart is at another phase in the echo than in the scan. Choose --frame or --phase to match.",
+    ),
+    "roll_mismatch": Meaning("The roll about the long axis from the models' poses", "°", 1, _TURNED),
+    "tilt_mismatch": Meaning("The angle between the models' long axes", "°", 1, _TURNED),
+    "margin": Meaning(
+        "How much worse the next best pose fits, as a share of the result's score", "", -1, _RIVAL
+    ),
+    "rivals": Meaning("How far off the poses lie that fit nearly as well", "mm", 1, _RIVAL),
+    "looseness": Meaning("How far the pose can move before the fit is a tenth worse", "mm", 1, _LOOSE),
+    "disagreement": Meaning("How far from the result fits to parts of the walls end", "mm", 1, _LOOSE),
+    "mirror_match": Meaning("How well the echo's mirror image fits, against the echo", "", 1, _UNLIKE),
+    "size": Meaning("The side of a cube as large as the organ, or as the view", "mm", 1),
+    "slice_thickness": Meaning("The scan's coarsest spacing", "mm", 1),
+    "chambers": Meaning("How many chambers were fitted", "", -1),
+    # A frame that is followed.
+    "first_error": Meaning("The expected error of the frame that was laid on the scan", "mm", 1),
+    "first_bound": Meaning("Its error bound", "mm", 1),
+    "frame_match": Meaning(
+        "How closely this frame matches that one, from 0 to 1",
+        "",
+        -1,
+        "This frame is unlike the one that was laid on the scan. Check the probe's contact and position.",
+    ),
+    # The methods that need no model.
+    "shared_structure": Meaning(
+        "How alike the edges' directions are, from 0 to 1",
+        "",
+        -1,
+        f"The images have little in common. {CLOSER}",
+    ),
+    "agreement": Meaning(
+        "The share of the echo's blocks that, matched alone, agree with the result",
+        "",
+        -1,
+        f"Few parts of the echo, matched on their own, agree with the result. {CLOSER}",
+    ),
+    "block_drift": Meaning(
+        "How far from the result a fit to those blocks lies",
+        "mm",
+        1,
+        f"The parts of the echo, matched on their own, lead to another pose. {CLOSER}",
+    ),
+    "volume_change": Meaning(
+        "The largest local change of volume, as a factor",
+        "",
+        1,
+        "The deformation squeezes or stretches part of the echo more than tissue would. Try --rigid.",
+    ),
+}
 
 
-def proportions(echo: Detection, scan: Detection, transform: Transform) -> list[Check]:
-    """Whether the two organs are of one size and shape. A wrong spacing shows here."""
-    cavities = echo.prediction.pool_points, scan.prediction.pool_points
-    fitted = np.median(_growth(transform, cavities[0])) ** (1 / 3)
-    located = max(scan.pose.size / echo.pose.size, echo.pose.size / scan.pose.size) / _LOCATOR_ERROR
-    lengths = [
-        np.std(cavity @ at.pose.axes[:, 2]) + 1 for cavity, at in zip(cavities, (echo, scan), strict=True)
-    ]
-    if len(echo.prediction.pools) > 1:  # the LV's size and length are guesses
-        located, lengths = 1, [1, 1]
-    return [
-        Check(
-            "size_mismatch",
-            float(max(fitted, 1 / fitted, located)),
-            1.26,
-            1.7,
-            "The organ differs in size between the images by more than a heartbeat explains. Check both spacings.",
-        ),
-        Check(
-            "length_mismatch",
-            float(max(lengths) / min(lengths)),
-            1.15,
-            1.8,
-            "The chamber is much longer in one image than in the other. Check both spacings, the phase, and that "
-            "neither image cuts it off.",
-        ),
-    ]
+@dataclass(frozen=True)
+class Check:
+    """One piece of evidence."""
+
+    name: str
+    value: float
+
+    @property
+    def meaning(self) -> Meaning:
+        return MEANINGS.get(_key(self.name), Meaning("", "", 1))
 
 
-def roll(echo: Detection, scan: Detection, linear: Affine) -> Check:
-    """A nearly round chamber can fit well when rolled, so the models' own idea of the roll must agree."""
-    degrees = abs(float(np.degrees(roll_between(echo.prediction.pose, scan.prediction.pose, linear))))
-    return Check(
-        "roll_mismatch",
-        degrees if len(echo.prediction.pools) == 1 else 0.0,
-        55,
-        360,
-        "The result is rolled about the long axis, away from where the models see the right ventricle. Check that "
-        "in the overlay; if it is wrong, give point pairs with --start.",
-    )
+class Checks(tuple[Check, ...]):
+    """All the evidence on one registration. A check can also be looked up by its name."""
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, float]) -> Checks:
+        return cls(Check(name, float(value)) for name, value in values.items())
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if key not in self:
+            raise KeyError(f"{key!r} is not among the checks {', '.join(check.name for check in self)}")
+        return next(check for check in self if _key(check.name) == _key(key))
+
+    def __contains__(self, key: object) -> bool:
+        return any(_key(check.name) == _key(key) if isinstance(key, str) else check == key for check in self)
 
 
-def rigidity(left_over: float) -> Check:
-    return Check(
-        "contraction_left",
-        left_over,
-        3.5,
-        100,
-        "The organ differs in shape between the images, and a rigid result leaves that as error. Drop --rigid.",
-    )
-
-
-def inliers(match: Match, transform: Transform) -> Check:
-    """The share of the echo's walls whose last channel, the grey values, resembles the scan's there."""
-    sizes, first = np.diff(match.cells), match.cells[:-1]
-    echo, scan = match.values[:, -1], match.scan.at(transform(match.points))[0][:, -1]
-    echo, scan = (
-        values - np.repeat(np.add.reduceat(values, first) / sizes, sizes) for values in (echo, scan)
-    )
-    both, ours, theirs = (np.add.reduceat(product, first) for product in (echo * scan, echo**2, scan**2))
-    return Check(
-        "inliers",
-        float(sizes[both > 0.6 * np.sqrt(ours * theirs) + 1e-3 * sizes].sum() / max(sizes.sum(), 1)),
-        0.25,
-        0.04,
-        "Few of the echo's walls look like the scan's where they land. Check that the echo shows the chamber.",
-    )
-
-
-def margin(lead: float) -> Check:
-    return Check(
-        "margin",
-        lead,
-        0.14,
-        -0.15,
-        "Another pose fits about as well or better, often a roll about the long axis. Check the right ventricle "
-        "in the overlay; if it is wrong, give point pairs with --start.",
-    )
-
-
-def agreement(distance: float, limit: float) -> Check:
-    return Check(
-        "disagreement",
-        distance,
-        limit,
-        4 * limit,
-        "Independent fits end in different places, so the pose is only loosely determined. Check the overlay.",
-    )
-
-
-def roll_between(echo: Pose, scan: Pose, linear: Affine) -> float:
-    """The angle about the long axis, in radians, that a transform leaves between two poses."""
-    x, y, _ = np.linalg.solve(linear.linear, scan.axes[:, 0]) @ echo.axes
-    return float(np.arctan2(y, x))
-
-
-def distance(one: Transform, other: Transform, points: np.ndarray) -> float:
-    """How far apart two transforms put some points, on average."""
-    return float(np.linalg.norm(one(points) - other(points), axis=1).mean())
-
-
-def _growth(transform: Transform, points: np.ndarray) -> np.ndarray:
-    """The change of volume at a few hundred of the points."""
-    return np.maximum(jacobians(transform, points[:: 1 + len(points) // 400]), 1e-3)
+def _key(name: str) -> str:
+    """The manual and the report write names with spaces."""
+    return name.replace(" ", "_")

@@ -13,13 +13,16 @@ from sonofuse.core.transforms import Affine, Chain, Transform
 from sonofuse.models.detection import Detection
 from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
 from sonofuse.registration.engine.rigid import refine_rigid
-from sonofuse.registration.methods.anatomical import AnatomicalMethod
-from sonofuse.registration.methods.chambers import Chambers, ChamberTuning, stretches
+from sonofuse.registration.methods.anatomical.chambers import Chambers, ChamberTuning
+from sonofuse.registration.methods.anatomical.evidence import anatomy, estimate_of
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
+from sonofuse.registration.methods.anatomical.walls import WallTuning, stretches
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source
-from sonofuse.registration.quality import checks as evidence
+from sonofuse.registration.quality.estimate import Estimate
 
-_BETWEEN_FRAMES = ChamberTuning(fit_cell=0.3, echo_step=(0.5, 0.6))  # a beat must stay within a window
+_BETWEEN_FRAMES = ChamberTuning(echo_step=(0.5, 0.6))
+_WIDE = WallTuning(replace(WallTuning().similarity, power=5), cell=0.3)  # a beat must stay within a window
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Anchor:
     """Whether all the chambers are followed, as in a view of a valve, or the LV alone."""
     scan: Detection
     to_scan: Transform
+    estimate: Estimate
+    """Of `to_scan`."""
     latest: Affine = field(default_factory=Affine)
     """From the last frame followed to this one."""
 
@@ -46,7 +51,7 @@ class Anchor:
             Chambers.from_prediction(seen, True, _BETWEEN_FRAMES, whole),
             whole,
             alignment.scan,
-            alignment.wall_fit,
+            *alignment.wall_fit,
         )
 
     def follow(self, echo: Source, rigid: bool) -> tuple[Alignment, Anchor]:
@@ -54,18 +59,25 @@ class Anchor:
         frame = echo.detection
         chambers = Chambers.from_prediction(echo.fitted(frame.prediction), True, _BETWEEN_FRAMES, self.whole)
         freedoms = stretches(self.chambers.pose, self.stretch_cost, self.stretch_cost)
-        level = replace(chambers.fit_level(self.chambers), normals=None)
-        linear = refine_rigid(chambers.search_level(self.chambers), self.latest, freedoms, iterations=8)
-        linear = refine_rigid(level, linear, freedoms, iterations=10)
+        level = chambers.level(self.chambers, _WIDE)
+        linear = refine_rigid(
+            chambers.coarse_level(self.chambers), self.latest, freedoms, iterations=8
+        ).linear
+        linear, match, *_ = refine_rigid(level, linear, freedoms, iterations=10)
         steps: tuple[Transform, ...] = linear, self.to_scan
         if not rigid:
             stiffness = self.stiffness.at_size(frame.pose.size)
             steps = fit_deformation([level], linear, echo.image.grid, stiffness, iterations=20), *steps
         transform = Chain(steps)
-        checks = [
-            *evidence.anatomy(frame, self.scan, transform),
-            evidence.inliers(level.overlap(linear), linear),
-        ]
-        return AnatomicalMethod().conclude(frame, self.scan, transform, checks, rigid), replace(
+        own = self.estimate
+        evidence = {"first_error": own.expected_error, "first_bound": own.error_bound, "frame_match": match}
+        estimate = estimate_of(
+            "following", evidence | anatomy(frame, self.scan, transform), self.scan.pose.size
+        )
+        if (
+            own.verdict != "good" and estimate.expected_error < 2 * own.expected_error
+        ):  # the doubt is inherited
+            estimate = replace(estimate.doubted(own.cause), loose=own.loose)
+        return AnatomicalMethod().conclude(frame, self.scan, transform, estimate, rigid), replace(
             self, latest=linear
         )

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine
 from sonofuse.registration.methods.method import Alignment
+from sonofuse.registration.methods.sides import Source
 from sonofuse.registration.plan import Plan
-from sonofuse.registration.quality.verdict import Check, severity
+from sonofuse.registration.quality.estimate import Estimate, severity
 from sonofuse.registration.tracking.anchor import Anchor
 
-BLANK = Check("contrast", 0, 1, 0.5, "The frame is blank. Check the probe's contact, or the export.")
+BLANK = "The frame is blank. Check the probe's contact, or the export."
 _PATIENCE = 8  # frames between two searches, for as long as following is in doubt
 
 
@@ -33,27 +34,32 @@ class Follower:
     def step(self, echo: Image) -> Alignment:
         if echo.volume.min() == echo.volume.max():
             pose = self.last.alignment.rigid if self.last else self.plan.start or Affine()
-            return Alignment(self.plan.method, pose, pose, (BLANK,))
+            return Alignment(
+                self.plan.method,
+                pose,
+                pose,
+                Estimate.unrelated(float((echo.grid.step * echo.grid.size).mean()), BLANK),
+            )
         self._wait -= 1
-        step = self._follow(echo, self.last) if self.last else None
+        before = self.last.alignment.echo if self.last else None
+        source = self.plan.source(echo, before.pose if before else None)
+        step = self._follow(source, self.last) if self.last else None
         if step is None or _severity(step) > (self._wait > 0):
-            fresh = Step(self.plan.align(echo))
-            step, self._wait = min(step or fresh, fresh, key=_severity), _PATIENCE
-        if step.alignment.verdict != "failed":
+            fresh = Step(self.plan.align(self.plan.source(echo)))
+            step, self._wait = (
+                min(step or fresh, fresh, key=lambda one: one.alignment.estimate.error_bound),
+                _PATIENCE,
+            )
+        if step.alignment.estimate.verdict != "failed":
             self.last = step
         return step.alignment
 
-    def _follow(self, echo: Image, last: Step) -> Step:
+    def _follow(self, echo: Source, last: Step) -> Step:
         before, plan = last.alignment, self.plan
-        source = plan.source(echo, before.echo.pose if before.echo else None)
         if anchor := last.anchor or Anchor.from_alignment(before):
-            found, anchor = anchor.follow(source, plan.rigid)
-        else:
-            found = before.method.align(source, plan.scan, before.rigid, plan.rigid)
-        # Following weighs no rival poses, so a doubt about those stays until the next search.
-        kept = [check for check in before.checks if all(check.name != new.name for new in found.checks)]
-        return Step(replace(found, checks=(*found.checks, *kept)), anchor)
+            return Step(*anchor.follow(echo, plan.rigid))
+        return Step(before.method.align(echo, plan.scan, before.rigid, plan.rigid))
 
 
 def _severity(step: Step) -> int:
-    return severity(step.alignment.verdict)
+    return severity(step.alignment.estimate.verdict)

@@ -42,13 +42,13 @@ def best_frame(sequence: Image, plan: Plan, progress: Progress) -> int:
 
 def _rank(frame: Image, alignment: Alignment, scan: Image) -> tuple[bool, bool, float]:
     """Lowest is best. The two mismatches do not compare, so frames that a model could read come first."""
-    if BLANK in alignment.checks:
+    if alignment.estimate.cause == BLANK:
         mismatch = np.inf
     elif alignment.echo is None:
         mismatch = _grey_mismatch(frame, scan, alignment.rigid)
     else:
         mismatch = _cavity_mismatch(alignment)
-    return alignment.verdict == "failed", alignment.echo is None, mismatch
+    return alignment.estimate.verdict == "failed", alignment.echo is None, mismatch
 
 
 def _cavity_mismatch(alignment: Alignment) -> float:

@@ -17,12 +17,11 @@ import numpy as np
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.progress import Progress
-from sonofuse.core.transforms import Affine, Transform
+from sonofuse.core.transforms import Affine, Transform, distance
 from sonofuse.io.tables import write_table
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.plan import Plan
-from sonofuse.registration.quality.checks import distance
-from sonofuse.registration.quality.verdict import VERDICTS, Check, Verdict
+from sonofuse.registration.quality.estimate import VERDICTS, Verdict, in_words, stored_estimate
 from sonofuse.registration.tracking.follower import Follower, Step
 
 TRACK_FILES = ("frames.csv", "frames/echo_to_scan_*.h5")
@@ -32,17 +31,20 @@ _WIDEST_GAP = 8.0  # mm
 @dataclass(frozen=True, eq=False, repr=False)
 class TrackedFrame:
     frame: int
-    verdict: Verdict
-    reasons: tuple[str, ...]
     rigid: Affine
     echo_to_scan: Transform
+    expected_error: float | None
+    error_bound: float | None
+    verdict: Verdict
+    reasons: tuple[str, ...]
 
     @cached_property
     def scan_to_echo(self) -> Transform:
         return self.echo_to_scan.inverse()
 
     def __repr__(self) -> str:
-        return "\n  ".join([f"Frame {self.frame}: {self.verdict}", *self.reasons])
+        estimate = in_words(self.verdict, self.expected_error, self.error_bound)
+        return "\n  ".join([f"Frame {self.frame}: {estimate}", *self.reasons])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,15 +60,7 @@ class Track:
     @classmethod
     def from_alignments(cls, alignments: Iterable[Alignment]) -> Track:
         return cls._spilled(
-            (
-                {
-                    "verdict": found.verdict,
-                    "reasons": found.reasons,
-                    "rigid": found.rigid.matrix,
-                },
-                found.transform,
-            )
-            for found in alignments
+            (found.estimate.record | {"rigid": found.rigid.matrix}, found.transform) for found in alignments
         )
 
     @classmethod
@@ -93,26 +87,15 @@ class Track:
     def verdicts(self) -> tuple[Verdict, ...]:
         return tuple(record["verdict"] for record in self.records)
 
-    def checks(self, frame: int, rigid: Affine, grid: Grid) -> tuple[Check, ...]:
+    def notes(self, frame: int, rigid: Affine, grid: Grid) -> Iterator[str]:
         """Whether frames were lost, and whether the track passes through a `frame`'s own registration."""
-        probes = grid.centre + (grid.corners - grid.centre) / 3
-        return (
-            Check(
-                "failed_frames",
-                self.verdicts.count("failed") / len(self),
-                0,
-                1,
-                "Some frames could not be followed. Leave out those whose own verdict is failed.",
-            ),
-            Check(
-                "track_gap",
-                distance(rigid, Affine(self.records[frame]["rigid"]), probes),
-                _WIDEST_GAP,
-                1e9,
-                "Following the sequence and registering this frame alone give different poses, so one is wrong. "
-                "Give point pairs with --start.",
-            ),
-        )
+        if lost := self.verdicts.count("failed"):
+            yield f"{lost} of {len(self)} frames could not be followed. Leave out those whose own verdict is failed."
+        if (gap := distance(rigid, Affine(self.records[frame]["rigid"]), grid.middle_points)) > _WIDEST_GAP:
+            yield (
+                f"The track passes {gap:.0f} mm from frame {frame}'s own registration, so one of them is wrong. "
+                "Give point pairs with --start."
+            )
 
     def write_into(self, folder: Path) -> None:
         (folder / _name(0)).parent.mkdir()
@@ -123,6 +106,11 @@ class Track:
             rows.append(
                 {"frame": index, "verdict": record["verdict"], "reason": " ".join(record["reasons"])}
                 | {f"rigid_{i}{j}": value for (i, j), value in np.ndenumerate(matrix)}
+                | {
+                    name: round(record[name], 2)
+                    for name in ("expected_error", "error_bound")
+                    if name in record
+                }
             )
         write_table(folder / "frames.csv", rows)
 
@@ -137,7 +125,7 @@ class Track:
             Affine(np.array(record["rigid"])),
             read_transform(self._file(_name(index)), intact=self._intact),
         )
-        return TrackedFrame(index, record["verdict"], tuple(record["reasons"]), *transforms)
+        return TrackedFrame(index, *transforms, **stored_estimate(record))
 
     def __iter__(self) -> Iterator[TrackedFrame]:
         return (self[index] for index in range(len(self)))
@@ -149,7 +137,7 @@ class Track:
 
 def track_sequence(sequence: Image, plan: Plan, chosen: Alignment, progress: Progress) -> Track:
     """The `chosen` frame, at the scan's phase, is the surest to start from: the first may be half a beat away."""
-    follower = Follower(plan, None if chosen.verdict == "failed" else Step(chosen))
+    follower = Follower(plan, None if chosen.estimate.verdict == "failed" else Step(chosen))
 
     def follow(index: int) -> Alignment:
         progress("Tracking", index / sequence.frames)

@@ -12,13 +12,15 @@ from sonofuse.registration.engine.blocks import trimmed_rigid_fit
 from sonofuse.registration.engine.bspline import fit_deformation, unfolded
 from sonofuse.registration.engine.rigid import refine_rigid
 from sonofuse.registration.engine.similarity import Level
-from sonofuse.registration.methods.intensity import checks, measures
+from sonofuse.registration.methods.intensity import measures
+from sonofuse.registration.methods.intensity.evidence import APART, estimate_fit
 from sonofuse.registration.methods.intensity.measures import SURVEY, Measure
 from sonofuse.registration.methods.intensity.pyramids import COARSE, FINE, Pyramids
 from sonofuse.registration.methods.intensity.search import likely_poses, match_each_block
 from sonofuse.registration.methods.intensity.tuning import IntensityTuning
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source, Target
+from sonofuse.registration.quality.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,12 @@ class IntensityMethod:
         pair = Pyramids.from_images(echo.fitted_image, scan.fitted_image, start, scan.is_echo, self.tuning)
         poses = [] if pair is None else likely_poses(pair, start)
         if pair is None or not poses:
-            return Alignment(self, start, start, (checks.overlap(0.0),))
+            return Alignment(
+                self,
+                start,
+                start,
+                Estimate.unrelated(float(np.ptp(echo.image.grid.corners, axis=0).mean()), APART),
+            )
         candidates = thread_map(partial(self._scored, pair), [start, *poses])
         _, pose = max(candidates, key=lambda candidate: candidate[0])
         fits = thread_map(partial(self._rigid_fit, pair, pose), self.measures)
@@ -50,22 +57,18 @@ class IntensityMethod:
             )
             mean = BSpline(splines[0].knots, np.mean([spline.coefficients for spline in splines], axis=0))
             transform = Chain((unfolded(mean), pose))
-        return Alignment(self, pose, transform, checks.checks(pair, pose, transform, candidates))
+        return Alignment(self, pose, transform, estimate_fit(pair, pose, transform, candidates))
 
     def _scored(self, pair: Pyramids, pose: Affine) -> tuple[float, Affine]:
         """The best pose near one, and a score that a chance match over a small overlap cannot win."""
-        level = SURVEY.level(pair, COARSE, pose)
-        pose = refine_rigid(level, pose, iterations=12)
-        match = level.overlap(pose)
-        return match.score(pose) * (
-            len(match.points) / max(len(level.points), 1)
-        ) ** self.tuning.overlap_power, pose
+        found = refine_rigid(SURVEY.level(pair, COARSE, pose), pose, iterations=12)
+        return found.score * found.covered**self.tuning.overlap_power, found.linear
 
     def _rigid_fit(self, pair: Pyramids, pose: Affine, measure: Measure) -> tuple[Affine, list[Level]]:
         starts = [pose, self._discrete_fit(pair, pose, measure)] if self.discrete else [pose]
         levels = thread_map(lambda level: measure.level(pair, level, pose), [COARSE, FINE])
         return max(
-            (refine_rigid(levels[-1], rough) for rough in starts), key=levels[-1].overlap(pose).score
+            (refine_rigid(levels[-1], rough).linear for rough in starts), key=levels[-1].overlap(pose).score
         ), levels
 
     def _discrete_fit(self, pair: Pyramids, pose: Affine, measure: Measure) -> Affine:

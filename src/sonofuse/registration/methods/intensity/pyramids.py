@@ -87,10 +87,6 @@ class Pyramids:
         )
         return self.scans[level].on(wider.moved(pose.matrix))
 
-    def gap(self, first: Affine, second: Affine) -> float:
-        """How far apart two poses put the echo's field of view, on average, in mm."""
-        return float(np.linalg.norm(first(self.probes) - second(self.probes), axis=1).mean())
-
 
 def _around(grid: Grid, points: np.ndarray, margin: float) -> tuple[slice, ...] | None:
     """The box of voxels within `margin` mm of some points."""

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from sonofuse.core.parallel import kernel, thread_map
-from sonofuse.core.transforms import Affine, rotation
+from sonofuse.core.transforms import Affine, distance, rotation
 from sonofuse.filters.resample import shrink
 from sonofuse.registration.engine.blocks import block_products, peak_shifts
 from sonofuse.registration.engine.features import Features
@@ -63,7 +63,7 @@ def likely_poses(pair: Pyramids, start: Affine) -> list[Affine]:
     ]
     poses: list[Affine] = []
     for score, pose in sorted(found, key=lambda peak: -peak[0]):
-        is_new = all(pair.gap(pose, other) > pair.tuning.distinct * pair.size for other in poses)
+        is_new = all(distance(pose, other, pair.probes) > pair.tuning.distinct * pair.size for other in poses)
         if score > 0 and len(poses) < pair.tuning.candidates and is_new:
             poses.append(pose)
     return poses

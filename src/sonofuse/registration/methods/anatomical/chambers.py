@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian
 from sonofuse.models.detection import Prediction
 from sonofuse.registration.engine.features import Features
-from sonofuse.registration.engine.rigid import Stretch
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
+from sonofuse.registration.methods.anatomical.walls import Walls, WallTuning
 
 _ATRIUM_IN_VIEW = 0.12  # of the cube of the heart's size: about a third of a usual left atrium
 _MARGIN = 9  # voxels kept around what is fitted
@@ -24,18 +25,11 @@ _MARGIN = 9  # voxels kept around what is fitted
 
 @dataclass(frozen=True)
 class ChamberTuning:
-    # Chambers cannot be mistaken for each other, so they lead the search. But a model rounds off the bumps that
-    # stop one smooth chamber sliding in another, and draws walls that it cannot see, so grey values lead the fit.
-    # In small windows, a wall pulls only as far as the echo shows a step there, and one that matches counts most.
-    search: LocalCorrelation = field(default=LocalCorrelation((0.25, 0.05, 0.2, 0.5), (0.1,) * 4, power=2))
-    fit: LocalCorrelation = field(
-        default=LocalCorrelation((0.1, 0.06, 0.08, 0.76), (0.1, 0.1, 0.1, 0.05), power=5)
-    )
+    coarse: LocalCorrelation = field(default=LocalCorrelation((0.25, 0.05, 0.2, 0.5), (0.1,) * 4, power=2))
+    coarse_cell: float = 0.5
+    """Its windows, in organ sizes."""
     valve_weights: tuple[float, ...] = (0.17, 0.12, 0.21, 0.5)
-    """For both, in a view of a valve: its many chambers hold each other in place."""
-    search_cell: float = 0.5
-    fit_cell: float = 0.16
-    """The similarities' windows, in organ sizes."""
+    """Of the channels in a view of a valve, at every level: its many chambers hold each other in place."""
     band: float = 2.0
     """How far from the walls points are compared: a standard deviation, in voxels."""
     grey_blur: float = 0.42
@@ -43,10 +37,6 @@ class ChamberTuning:
     scan_step: tuple[float, float] = (0.33, 0.38)
     """Where between wall and blood the boundary lies, and how wide the step is. In a scan it is nearer the
     wall's level, because trabeculae darken the edge of the cavity; an echo's wall spreads into the blood."""
-    stretch_costs: tuple[float, float] = (8.0, 15.0)
-    """Across and along the long axis: a heart narrows more than it shortens."""
-    wall_offset: bool = True
-    """Whether the fit allows for the two modalities placing a wall differently."""
 
 
 _USUAL = ChamberTuning()
@@ -63,6 +53,8 @@ class Chambers:
     fine: Features
     coarse: Features
     tuning: ChamberTuning
+    weights: tuple[float, ...] | None
+    """Of the channels, in place of a similarity's own."""
 
     @classmethod
     def from_pair(
@@ -71,9 +63,6 @@ class Chambers:
         """Against a stack that ends at the base, the LV is fitted alone: an echo shows little of the RV's wall."""
         atrium = scan.probability(LA * scan.is_heart).sum() * scan.grid.step.prod() / scan.pose.size**3
         whole = max(len(echo.pools), len(scan.pools)) > 1 or atrium > _ATRIUM_IN_VIEW
-        if len(echo.pools) > 1:
-            search, fit = (replace(one, weights=tuning.valve_weights) for one in (tuning.search, tuning.fit))
-            tuning = replace(tuning, search=search, fit=fit)
         return thread_map(
             lambda side: cls.from_prediction(*side, tuning, whole), [(echo, True), (scan, scan_is_echo)]
         )
@@ -105,39 +94,46 @@ class Chambers:
             Features.from_channels(channels, known, grid),
             Features.from_channels(coarse, share > 0.5, halved),
             tuning,
+            tuning.valve_weights if len(prediction.pools) > 1 else None,
         )
 
-    def search_level(self, scan: Chambers) -> Level:
+    def coarse_level(self, scan: Chambers) -> Level:
         blood = gaussian(shrink(self.blood, self.fine.grid, self.coarse.grid.step[0])[0], 1.5)
         wanted = shrink(self.wanted, self.fine.grid, self.coarse.grid.step[0])[0] > 0
         band, cell = (
-            _every_other(wanted & (blood > 0.04) & (blood < 0.9)),
-            self.tuning.search_cell * self.pose.size,
+            _thinned(wanted & (blood > 0.04) & (blood < 0.9)),
+            self.tuning.coarse_cell * self.pose.size,
         )
-        return Level.from_band(self.coarse, band, cell, scan.coarse, self.tuning.search)
+        return Level.from_band(self.coarse, band, cell, scan.coarse, self._weighted(self.tuning.coarse))
 
-    def fit_level(self, scan: Chambers) -> Level:
-        grid, near = self.fine.grid, gaussian(self.blood, (self.tuning.band**2 - 1) ** 0.5)
-        band = _every_other(self.wanted & ((near > 0.06) | (self.fine.values[..., 2] > 0.15)) & (near < 0.94))
-        level = Level.from_band(
-            self.fine, band, self.tuning.fit_cell * self.pose.size, scan.fine, self.tuning.fit
-        )
-        if not self.tuning.wall_offset:
-            return level
+    def level(self, scan: Chambers, tuning: WallTuning) -> Level:
+        band, cell = _thinned(self._band, tuning.sparse), tuning.cell * self.pose.size
+        return Level.from_band(self.fine, band, cell, scan.fine, self._weighted(tuning.similarity))
+
+    def walls_on(self, scan: Chambers, tuning: WallTuning) -> Walls:
+        level, grid = self.level(scan, tuning), self.fine.grid
         voxels = np.rint(grid.to_indices(level.points)).astype(int)
-        slopes = gradient(self.blood)[:, voxels[:, 2], voxels[:, 1], voxels[:, 0]]
-        return replace(level, normals=(slopes / np.hypot(magnitude(slopes), 0.03)).T @ grid.direction.T)
+        slopes = self._slopes[:, voxels[:, 2], voxels[:, 1], voxels[:, 0]]
+        normals = (slopes / np.hypot(magnitude(slopes), 0.03)).T @ grid.direction.T
+        return Walls.from_level(replace(level, normals=normals), scan.pose, tuning)
+
+    @cached_property
+    def _band(self) -> np.ndarray:
+        near = gaussian(self.blood, (self.tuning.band**2 - 1) ** 0.5)
+        return self.wanted & ((near > 0.06) | (self.fine.values[..., 2] > 0.15)) & (near < 0.94)
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        return gradient(self.blood)
+
+    def _weighted(self, similarity: LocalCorrelation) -> LocalCorrelation:
+        return replace(similarity, weights=self.weights or similarity.weights)
 
 
-def stretches(pose: Pose, radial_cost: float, axial_cost: float) -> list[Stretch]:
-    """The freedom to change size across and along the long axis, as a heartbeat does."""
-    along = np.outer(pose.axes[:, 2], pose.axes[:, 2])
-    return [Stretch(np.eye(3) - along, radial_cost), Stretch(along, axial_cost)]
-
-
-def _every_other(mask: np.ndarray) -> np.ndarray:
-    """Half of a mask, as a chessboard: neighbours say much the same."""
-    return mask & (sum(np.indices(mask.shape, np.uint8, sparse=True)) % 2 == 0)
+def _thinned(mask: np.ndarray, sparse: bool = False) -> np.ndarray:
+    """Half of a mask, as a chessboard, or an eighth: neighbours say much the same."""
+    z, y, x = np.ix_(*(np.arange(side).astype(np.uint8) for side in mask.shape))
+    return mask & ((z | y | x if sparse else z + y + x) % 2 == 0)
 
 
 def _bloodness(
