@@ -40,7 +40,7 @@ def test_worse_evidence_never_lowers_the_estimate_and_lengths_scale(kind, rng):
             values | {name: values[name] + MEANINGS[name].sign * rng.uniform(0, np.ptp(curves[name]["at"]))}
         )
         assert before.expected_error <= after.expected_error < after.error_bound >= before.error_bound
-        assert estimate(values, 6).error_bound == pytest.approx(before.error_bound / 10)
+        assert estimate(values, 6).expected_error == pytest.approx(before.expected_error / 10)
 
 
 def test_the_bound_holds_and_is_tight_on_pairs_from_another_simulator(data):

@@ -17,6 +17,8 @@ from sonofuse.registration.quality.estimate import LEAST_MARGIN, Estimate
 
 Kind = Literal["regions", "following", "intensity"]
 CURVES = Path(__file__).with_name("calibration.json")
+_WIDEST_GOOD = {"regions": 0.12, "following": 0.12, "intensity": 0.05}
+"""Of the size. In a small organ or view, a bound beyond this is a wrong pose, however few mm it is."""
 
 
 def estimate_from(kind: Kind, evidence: Mapping[str, float], size: float) -> Estimate:
@@ -29,9 +31,9 @@ def estimate_from(kind: Kind, evidence: Mapping[str, float], size: float) -> Est
     expected, bound = size * np.exp(np.sum([curves["usual"], *terms.values()], axis=0))
     worst = max((name for name in terms if MEANINGS[name].advice), key=lambda name: sum(terms[name]))
     checks = Checks.from_values({**evidence, "size": size})
-    return Estimate(
-        float(expected), float(max(bound, LEAST_MARGIN * expected)), MEANINGS[worst].advice, checks
-    )
+    bound = max(bound, LEAST_MARGIN * expected)
+    found = Estimate(float(expected), float(bound), MEANINGS[worst].advice, checks)
+    return found.doubted(found.cause) if bound > _WIDEST_GOOD[kind] * size else found
 
 
 def scale_free(evidence: Mapping[str, float], size: float) -> dict[str, float]:
