@@ -25,6 +25,9 @@ MIRRORED = (
     "The echo looks mirrored: its mirror image fits the scan better. One of its axes, or of the scan's, may have been "
     "flipped on export; export it again, or flip it back."
 )
+_SLIPPED = (
+    "The scan's slices moved between breath-holds. Give its whole DICOM study, whose long axes put them back."
+)
 _NOT_RIGID = (
     "The organ differs in shape between the images, and a rigid result leaves that as error. Drop --rigid."
 )
@@ -55,6 +58,8 @@ class AnatomicalMethod:
     confidence_bonus: float = 0.03
     """Of the score, for each unit of the detections' log-odds up to `full_confidence`."""
     full_confidence: float = 7.0
+    slips_left: float = 0.8
+    """Of the mean shift of realigned slices: what all share, or share as a steady drift, cannot be seen."""
     mirror_leads: tuple[float, float] = (1.04, 1.12)
     """An echo may be mirrored if its mirror image scores this many times as much, and probably is."""
     mirror_scores: tuple[float, float] = (0.05, 0.11)
@@ -76,6 +81,8 @@ class AnatomicalMethod:
         lead = mirrored.score / max(poses.match, 1e-3)
         others = [attempt.poses.best for attempt in attempts if attempt is not best]
         estimate = estimate_fit(best.echo, best.scan, poses, others, lead, scan.image.grid.step.max())
+        slips = distance(scan.detection.in_line, Affine(), poses.best.linear(seen.pool_points[::50]))
+        estimate = estimate.plus(self.slips_left * slips, _SLIPPED)
         if lead > self.mirror_leads[0]:
             return self.conclude(
                 best.echo, best.scan, *self._if_mirrored(seen, poses, mirrored, estimate), rigid
