@@ -10,8 +10,8 @@ import grimp
 SOURCE = Path(__file__).parents[1] / "src"
 NODES = [(path, node) for path in SOURCE.rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
 OWN_WORDS = {
-    *("kind", "kind.upper()", "to", "origin", "side", "original.role", "type(error).__name__"),
-    *("column", "delimiter", "', '.join(absent)", "', '.join(missing([]))"),
+    *("kind", "kind.upper()", "side", "original.role", "type(error).__name__"),
+    *("need", "column", "delimiter", "', '.join(absent)", "', '.join(missing([]))"),
 }
 
 

@@ -20,6 +20,7 @@ from .models.segmentation.result import Segmentation as Segmentation
 from .models.segmentation.segment import segment as segment
 from .models.train import train as train
 from .registration.apply import apply as apply
+from .registration.export import export as export
 from .registration.register import register as register
 from .registration.result import Fusion as Fusion
 from .registration.tracking.live import PreparedScan as PreparedScan

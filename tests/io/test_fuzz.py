@@ -38,7 +38,7 @@ def damaged(content, rng):
 
 def fuzz(path, read, rng):
     content, refused = path.read_bytes(), 0
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS // (4 if path.suffix == ".vtk" else 1)):  # each of those starts a process
         path.write_bytes(damaged(content, rng))
         try:
             assert all(np.isfinite(array).all() for array in read())

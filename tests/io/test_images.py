@@ -75,6 +75,17 @@ def test_sheared_nifti_keeps_every_voxel_in_place(tmp_path, oblique, rng):
     assert sitk.ReadImage(again).GetSize() == oblique.size
 
 
+def test_a_tilted_gantry_lies_right_in_itk(tmp_path):
+    tilt = np.radians(15)
+    grid = Grid((20, 20, 12), (1, 1, 3), direction=[[1, 0, 0], [0, np.cos(tilt), 0], [0, np.sin(tilt), 1]])
+    ramp = sf.Image((grid.points() @ (1, 2, 3) + 0.5).reshape(grid.shape), grid)
+    assert "square grid" in sf.convert(ramp, path := tmp_path / "a.nii.gz").notes[-1]
+    for point in grid.to_points([(3, 3, 1), (16, 16, 10)]):
+        assert sitk.ReadImage(path).EvaluateAtPhysicalPoint(point) == pytest.approx(
+            point @ (1, 2, 3) + 0.5, abs=0.01
+        )
+
+
 def test_nifti_scaling_units_and_several_gzip_members(tmp_path, rng):
     values = rng.normal(size=(5, 6, 7)) * 100
     image = nibabel.Nifti1Image(values, np.diag([0.001, 0.002, 0.003, 1]), dtype=np.int16)
@@ -119,7 +130,7 @@ def test_both_layouts_of_a_slicer_sequence(list_first, space, tmp_path, rng):
     np.testing.assert_array_equal(sf.read(path, phase=2).volume, frames[2])
 
 
-def test_text_nrrd_goes_through_itk(tmp_path):
+def test_text_nrrd(tmp_path):
     path = nrrd(tmp_path / "a.nrrd", "type: short\ndimension: 2\nsizes: 2 2\nencoding: ascii", b"1 2 3 4\n")
     assert sf.read(path).array.tolist() == [[1, 2], [3, 4]]
 
@@ -202,8 +213,9 @@ def test_missing_empty_and_unknown_files_are_told_apart(tmp_path):
         "empty.nii": "empty",
         "notes.doc": "known image format",
         "text.nii": "damaged",
-        "": "no DICOM",
+        "bare": "no DICOM",
     }
+    (tmp_path / "bare").mkdir()
     for name, cause in causes.items():
         with pytest.raises(sf.InputError, match=cause):
             sf.read(tmp_path / name)

@@ -58,7 +58,7 @@ def test_itk_reads_our_displacement_field(suffix, chain, oblique, tmp_path):
     theirs = sitk.DisplacementFieldTransform(sitk.ReadImage(path, sitk.sitkVectorFloat64))
     np.testing.assert_allclose(mapped(theirs, oblique.points()), chain(oblique.points()), atol=1e-4)
     if suffix == "nii.gz":
-        assert (nibabel.load(path).shape, nibabel.load(path).header["intent_code"]) == ((9, 8, 7, 1, 3), 1007)
+        assert (nibabel.load(path).shape, nibabel.load(path).header["intent_code"]) == ((9, 8, 7, 1, 3), 1006)
 
 
 def test_slicers_files(data, rng, tmp_path):

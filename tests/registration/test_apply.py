@@ -9,10 +9,10 @@ from scipy.ndimage import gaussian_filter
 import sonofuse as sf
 from sonofuse.cli import main
 from sonofuse.core.bspline import BSpline
+from sonofuse.core.labels import looks_like_labels
 from sonofuse.core.transforms import Affine, Chain, rotation
 from sonofuse.io.records import grid_to_record, write_record
 from sonofuse.io.transforms import write_transform
-from sonofuse.registration.carry import looks_like_labels
 
 ECHO = sf.Grid((50, 44, 40), (0.9, 1.1, 1.3), np.array([-20.0, -25, 5]), rotation([0.2, -0.1, 0.3]))
 SCAN = sf.Grid((48, 52, 16), (1.5, 1.4, 5.0), np.array([100.0, 50, -80]), rotation([0.9, 0.4, -0.5]))

@@ -22,6 +22,7 @@ _COMMANDS = {
     "segment": "Label and measure the heart in an echo, CT or MR.",
     "register": "Align an echo with a CT or MR.",
     "apply": "Carry an image, labels, points or a mesh between echo and scan.",
+    "export": "Write a fusion as DICOM, filed under the scan's study.",
     "evaluate": "Measure registrations or an edge model against a known answer.",
     "edges": "Map the probability of the organ's boundaries.",
     "train": "Train an edge model on labelled images.",

@@ -23,7 +23,7 @@ from sonofuse.registration.folder import fusion_layout
 from sonofuse.registration.register import register
 from sonofuse.tissue.characterize import characterize, layout_for
 
-_ECHO = ("echo", "echo_series", "spacing", "echo_spacing")
+_ECHO = ("echo", "echo_series", "spacing", "echo_spacing", "third_axis")
 _SAVING = {"report", "posteriors"}
 
 
@@ -138,7 +138,9 @@ class _Jobs:
         options = self.case.options
         choices = {} if self._has_scan else self._given(CHOICES)
         choices |= {"series": options["echo_series"]} if "echo_series" in options else {}
-        return read_image(options["echo"], **choices, spacing=options.get("echo_spacing"))
+        return read_image(
+            options["echo"], **choices, spacing=options.get("echo_spacing"), **self._given(["third_axis"])
+        )
 
     @cached_property
     def _tissue(self) -> Any:

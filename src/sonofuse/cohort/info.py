@@ -14,6 +14,7 @@ import numpy as np
 from sonofuse.cohort.discovery import draft_manifest
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.formats import name_of, open_image
 from sonofuse.io.images import Choice, ImageSource, Spacing, load, read_image
 from sonofuse.io.listing import SeveralSeriesError
@@ -33,6 +34,9 @@ class ImageInfo:
     """A 3×3 matrix, row by row as in SimpleITK, whose columns are the directions of the axes."""
     frames: int | None = None
     percentages: tuple[float, ...] = ()
+    times: tuple[float, ...] = ()
+    """Of the frames, in ms."""
+    labels: tuple[str, ...] = ()
     dtype: str | None = None
     modality: str | None = None
     notes: tuple[str, ...] = ()
@@ -50,6 +54,7 @@ class ImageInfo:
         rows = {}
         if self.size:
             shares = f" at {numbers(self.percentages)}% of the heartbeat" if self.percentages else ""
+            shares += f", {np.diff(self.times).mean():.4g} ms apart" if self.times else ""
             rows = {
                 "size": [numbers(self.size, " × ")],
                 "spacing": [f"{numbers(self.spacing, ' × ')} mm" if self.spacing else "unknown"],
@@ -59,7 +64,7 @@ class ImageInfo:
                 "type": [str(self.dtype)],
                 "modality": [self.modality or "unknown"],
             }
-        rows |= {"notes": list(self.notes), "series": list(self.series)}
+        rows |= {"labels": list(self.labels), "notes": list(self.notes), "series": list(self.series)}
         text = "\n".join(f"{'' if i else key:<11}{line}" for key in rows for i, line in enumerate(rows[key]))
         table = io.StringIO()
         cells = [row.values() for row in self.manifest]
@@ -73,6 +78,7 @@ def info(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     out: FilePath | None = None,
 ) -> ImageInfo:
     """Show an image's size, spacing, orientation and frames, or draft the manifest of a study folder.
@@ -81,7 +87,7 @@ def info(
     ----------
     path : path, or any image that `read` takes
         An image file; a folder of DICOM files, whose series are then listed; or a folder of cases.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
     out : path, optional
         A new CSV file for the manifest of a folder of cases, to check and then give to `sonofuse batch`.
@@ -123,7 +129,9 @@ def info(
         write_table(out, rows)
     try:
         described = (
-            _info(path, series, phase, spacing) if len({row["echo"] for row in rows}) < 2 else ImageInfo()
+            _info(path, series, phase, spacing, third_axis)
+            if len({row["echo"] for row in rows}) < 2
+            else ImageInfo()
         )
     except InputError:
         if not rows:
@@ -137,9 +145,11 @@ def _relative(path: Path, home: Path) -> str:
     return Path(os.path.relpath(path.parent.resolve() / path.name, home)).as_posix()
 
 
-def _info(path: ImageSource, series: Choice, phase: Choice, spacing: Spacing) -> ImageInfo:
+def _info(
+    path: ImageSource, series: Choice, phase: Choice, spacing: Spacing, third_axis: ThirdAxis
+) -> ImageInfo:
     if isinstance(path, Image):
-        return _describe(read_image(path, phase=phase, spacing=spacing))
+        return _describe(read_image(path, phase=phase, spacing=spacing, third_axis=third_axis))
     try:
         proxy = open_image(path, series)
     except SeveralSeriesError as error:
@@ -147,7 +157,7 @@ def _info(path: ImageSource, series: Choice, phase: Choice, spacing: Spacing) ->
             notes=("The folder holds several images. Choose one with --series.",),
             series=tuple(map(str, error.entries)),
         )
-    described = _describe(load(proxy, path, phase, spacing))
+    described = _describe(load(proxy, path, phase, spacing, third_axis))
     return replace(
         described,
         percentages=proxy.percentages if phase is None else (),
@@ -163,6 +173,8 @@ def _describe(image: Image) -> ImageInfo:
         tuple((grid.origin + 0).tolist()),
         tuple((grid.direction + 0).ravel().tolist()),
         image.frames,
+        times=image.times,
+        labels=tuple(f"{label}: {segment.name!r}" for label, segment in image.segments.items()),
         dtype=image.volume.dtype.name,
         modality=image.modality,
         notes=image.notes,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from sonofuse.core.colour import is_colour_picture, left_out, to_grey
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import RAS_TO_LPS, Grid
+from sonofuse.core.labels import Segment
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.sections import central_sections
 
@@ -49,6 +50,10 @@ class Image:
         The files that the image came from, which no output may replace.
     companions : tuple of Image
         Of a cine MR's stack: the study's other cine series, such as its long axes, at the same phase.
+    times : tuple of float
+        Of a sequence whose file says so: when each frame was taken, in ms.
+    segments : mapping of int to Segment
+        Of a label map whose file says so: each label's `name`, and its `colour` such as #0072b2.
 
     Examples
     --------
@@ -69,6 +74,8 @@ class Image:
     load_frame: Callable[[int], Image] | None = None
     provenance: Provenance = field(default_factory=Provenance)
     companions: tuple[Image, ...] = ()
+    times: tuple[float, ...] = ()
+    segments: Mapping[int, Segment] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.volume.shape != self.grid.shape:
@@ -205,7 +212,8 @@ class Image:
         voxels = self._stacked()[0 if self.frames == 1 else ...].T
         affine = None if self.grid.spacing is None else RAS_TO_LPS @ self.grid.affine
         image = nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype)
-        image.header.set_xyzt_units("unknown" if affine is None else "mm")
+        image.header.set_xyzt_units("unknown" if affine is None else "mm", "msec" if self.times else None)
+        image.header["pixdim"][4] = np.diff(self.times).mean() if self.times else 1
         return image
 
     def plot(self, frame: int = 0) -> Figure:
@@ -262,9 +270,9 @@ class Image:
         return f"Image({self.volume.dtype}, {self.grid}{frames})"
 
 
-def sequence(frame: Callable[[int], Image], frames: int) -> Image:
+def sequence(frame: Callable[[int], Image], frames: int, times: tuple[float, ...] = ()) -> Image:
     """An image whose frames are made when they are asked for."""
-    return frame(0) if frames == 1 else replace(frame(0), frames=frames, load_frame=frame)
+    return frame(0) if frames == 1 else replace(frame(0), frames=frames, load_frame=frame, times=times)
 
 
 def _grid(

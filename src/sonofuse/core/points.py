@@ -22,6 +22,8 @@ class PointSet:
         One for each point.
     provenance : Provenance, optional
         The files that the points came from, which no output may replace.
+    markups : sequence of (str, int), optional
+        What runs of the points form, in 3D Slicer's words, such as ("ClosedCurve", 12). By default, loose points.
 
     Examples
     --------
@@ -33,13 +35,19 @@ class PointSet:
     positions: np.ndarray
     names: tuple[str, ...]
     provenance: Provenance = field(repr=False)
+    markups: tuple[tuple[str, int], ...] = field(repr=False)
 
     def __init__(
-        self, positions: ArrayLike, names: Sequence[str] = (), provenance: Provenance | None = None
+        self,
+        positions: ArrayLike,
+        names: Sequence[str] = (),
+        provenance: Provenance | None = None,
+        markups: Sequence[tuple[str, int]] = (),
     ) -> None:
         rows = np.array(positions, float).reshape(-1, 3)
         rows.flags.writeable = False
         vars(self).update(positions=rows, names=tuple(names), provenance=provenance or Provenance())
+        vars(self).update(markups=tuple(markups) or (("Fiducial", len(rows)),))
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from sonofuse.evaluation.protocol import summarise
 from sonofuse.evaluation.registrations import Runs, Trial, measure_result
 from sonofuse.evaluation.result import Evaluation
 from sonofuse.evaluation.truth import ANSWER_FILES, Answer
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing
 from sonofuse.io.ledger import RECORD
 from sonofuse.io.points import PointPairs, Points
@@ -55,6 +57,7 @@ def evaluate(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     progress: Progress = silent,
 ) -> Evaluation:
     """Measure a registration, the pairs or results in a manifest, or an edge model.
@@ -104,7 +107,7 @@ def evaluate(
         The labels whose boundaries it should find. By default, all.
     tolerance : float, optional
         How near a boundary counts as on it, in mm, or in pixels where the spacing is unknown.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `register`, or for an edge model as for `read`.
     progress : callable, optional
         Called with the name of each step and the share of the work that is done.
@@ -128,7 +131,8 @@ def evaluate(
     >>> sf.evaluate("demo/fusion", points=pairs).summary[-1]["point_mean"] < 5
     True
     """
-    source, reading = result_or_manifest, {"series": series, "phase": phase, "spacing": spacing}
+    source = result_or_manifest
+    reading: dict[str, Any] = {"series": series, "phase": phase, "spacing": spacing, "third_axis": third_axis}
     answer = Answer(points, landmarks, echo_labels, scan_labels, echo_label, scan_label)
     echo_model, scan_model, model = (given and load_model(given) for given in (echo_model, scan_model, model))
     inputs = provenance_of(source, *answer.files, echo_model, scan_model, model)

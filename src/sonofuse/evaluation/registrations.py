@@ -72,7 +72,7 @@ class Trial:
         self, row: Row, answer: Answer, progress: Progress, draw: bool
     ) -> tuple[Runs, dict[str, np.ndarray]]:
         """The measures of one pair and, if asked, its representations."""
-        reading = {name: row.get(name) or value for name, value in self.reading.items()}
+        reading: dict[str, Any] = {name: row.get(name) or value for name, value in self.reading.items()}
         options = {**self.registering, "modality": row.get("modality") or self.registering["modality"]}
         echo, scan = read_pair(row.path("echo"), row.path("scan"), **reading)
         if echo.frames > 1:

@@ -1,4 +1,4 @@
-"""Blocks of voxels as NIfTI, NRRD and MetaImage store them: plain or deflated, one frame after another."""
+"""Blocks of voxels, plain or deflated, a frame at a time. The formats' libraries hold a whole sequence at once."""
 
 import struct
 import tempfile
@@ -42,7 +42,7 @@ class Block:
         self._frame_bytes, status = prod(shape) * dtype.itemsize, path.stat()
         length = skip + frames * self._frame_bytes
         self._start = status.st_size - length if start == -1 else start
-        self._deflated, self._skip, self._version = deflated, skip, (status.st_size, status.st_mtime_ns)
+        self._deflated, self._skip, self._require_unchanged = deflated, skip, change_guard(path)
         self._lock = threading.Lock()
         self._cursor: tuple[Iterator[bytes], memoryview, int] | None = None
         if (
@@ -51,13 +51,11 @@ class Block:
         ):
             raise cut_short(path)
         # A sequence may never be read to its end. Unless a gzip trailer vouches for its length, look now.
-        if deflated and frames > 1 and self._trailer() != length % 2**32:
+        if deflated and frames > 1 and not ends_after(path, length, deflated):
             self.read(frames - 1)
 
     def read(self, frame: int) -> np.ndarray:
-        status = self._path.stat()
-        if (status.st_size, status.st_mtime_ns) != self._version:
-            raise InputError(self._path, "has changed since it was opened", "Read it again.")
+        self._require_unchanged()
         voxels = np.empty(self._shape, self._dtype)
         out, offset = voxels.reshape(-1).view(np.uint8).data, self._skip + frame * self._frame_bytes
         if self._deflated:
@@ -68,11 +66,6 @@ class Block:
                 file.seek(self._start + offset)
                 file.readinto(out)
         return voxels
-
-    def _trailer(self) -> int:
-        with self._path.open("rb") as file:
-            file.seek(-4, 2)
-            return int.from_bytes(file.read(), "little")
 
     def _inflate(self, offset: int, out: memoryview, last: bool) -> None:
         cursor, self._cursor = self._cursor, None  # after an error, start again
@@ -91,6 +84,27 @@ class Block:
             next(pieces, None)  # the checksum comes at the end
         else:
             self._cursor = pieces, held, position
+
+
+def change_guard(path: Path) -> Callable[[], None]:
+    """A check that a file whose frames are read later is still the same."""
+
+    whole = path.absolute()
+    opened = whole.stat()
+
+    def require_unchanged() -> None:
+        now = whole.stat()
+        if (now.st_size, now.st_mtime_ns) != (opened.st_size, opened.st_mtime_ns):
+            raise InputError(path, "has changed since it was opened", "Read it again.")
+
+    return require_unchanged
+
+
+def ends_after(path: Path, length: int, deflated: bool) -> bool:
+    """Whether a file's size, or its gzip trailer, vouches for this many bytes."""
+    with path.open("rb") as file:
+        size = file.seek(-4, 2) + 4
+        return int.from_bytes(file.read(), "little") == length % 2**32 if deflated else size >= length
 
 
 def deinterleave(

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from sonofuse.core.image import Image
 from sonofuse.core.points import PointSet
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.formats import PICTURES, check_writable
-from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, write_image
-from sonofuse.io.meshes import is_mesh, read_mesh, write_mesh
+from sonofuse.io.images import Choice, ImageSource, Spacing, is_squared_off, read_image, write_image
+from sonofuse.io.meshes import MESHES, is_mesh, read_mesh, write_mesh
 from sonofuse.io.outputs import check_file
 from sonofuse.io.points import holds_points, read_points, write_points
 from sonofuse.io.reading import FilePath, has_suffix
@@ -20,14 +21,19 @@ if TYPE_CHECKING:
 
 
 def read(
-    source: ImageSource, *, series: Choice = None, phase: Choice = None, spacing: Spacing = None
+    source: ImageSource,
+    *,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
 ) -> Image | Any:
     """Read an image; or, where the file's name says so, points or a mesh.
 
     Parameters
     ----------
     source : path, array, Image, or an image of SimpleITK, nibabel or pydicom
-        An image file, or a folder of DICOM files.
+        An image file or a video; or a folder, which may be zipped, of DICOM files, numbered pictures or masks.
 
         An array is ordered (y, x) or (z, y, x), or is a colour picture of shape (rows, columns, 3).
         A list of pydicom datasets is read as a folder of them is.
@@ -39,6 +45,9 @@ def read(
         Without it the result is a sequence, whose frames load when asked for.
     spacing : float or sequence of float, optional
         Voxel spacing in mm, in place of the file's: one number, or one for each axis, x first.
+    third_axis : {"space", "time"}, optional
+        Whether a stack of planes is a volume (space) or a clip (time), in place of what the file says or its
+        planes suggest. Three spacings mean a volume too.
 
     Returns
     -------
@@ -62,7 +71,7 @@ def read(
             return read_points(source)
         if is_mesh(source):
             return read_mesh(source)
-    return read_image(source, series=series, phase=phase, spacing=spacing)
+    return read_image(source, series=series, phase=phase, spacing=spacing, third_axis=third_axis)
 
 
 def write(thing: ImageSource | PointSet | Mesh, path: FilePath) -> None:
@@ -99,6 +108,7 @@ def convert(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
 ) -> Image | Any:
     """Write an image in another format, with its geometry and all its frames.
 
@@ -108,7 +118,7 @@ def convert(
         An image file or a folder of DICOM files. Points and meshes convert too.
     out : path
         The file to write, such as echo.nii.gz or echo.seq.nrrd.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
 
     Returns
@@ -127,10 +137,15 @@ def convert(
     1
     """
     check_file(out, source)
-    if not holds_points(out) and not has_suffix(out, ".stl", ".ply", ".vtu"):
+    if not holds_points(out) and not has_suffix(out, *MESHES):
         check_writable(out)
-    thing = read(source, series=series, phase=phase, spacing=spacing)
+    thing = read(source, series=series, phase=phase, spacing=spacing, third_axis=third_axis)
     write(thing, out)
     if has_suffix(out, *PICTURES) and thing.grid.spacing:
         return replace(thing, notes=(*thing.notes, "A picture does not keep an image's position in space."))
+    if isinstance(thing, Image) and is_squared_off(thing.grid, out):
+        note = (
+            "Viewers misplace a sheared NIfTI, so it is resampled on a square grid. .nrrd keeps the voxels."
+        )
+        return replace(thing, notes=(*thing.notes, note))
     return thing

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
@@ -22,7 +23,7 @@ def frame_by_frame(compute: Callable[[int], Mapping[str, np.ndarray]], like: Ima
     def frame(name: str, index: int) -> Image:
         return Image((latest(index) if index else first)[name], like.grid, provenance=like.provenance)
 
-    return {name: sequence(partial(frame, name), like.frames) for name in first}
+    return {name: sequence(partial(frame, name), like.frames, like.times) for name in first}
 
 
 def write_together(images: Mapping[str, Image], folder: Path) -> None:
@@ -45,4 +46,4 @@ def _spilled(image: Image, spill: BinaryIO) -> Image:
         volume = np.frombuffer(spill.read(image.volume.nbytes), image.volume.dtype)
         return Image(volume.reshape(image.grid.shape), image.grid)
 
-    return Image(image.volume, image.grid, frames=image.frames, load_frame=frame)
+    return replace(image, load_frame=frame)

@@ -13,11 +13,15 @@ from sonofuse.core.colour import is_colour_picture, left_out, to_grey
 from sonofuse.core.errors import InputError, numerals
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image, sequence
+from sonofuse.core.labels import ROUNDING, looks_like_labels
 from sonofuse.core.provenance import provenance_of
-from sonofuse.io.formats import name_of, open_image, write_volumes
+from sonofuse.core.transforms import Affine
+from sonofuse.io.annotations import Annotations
+from sonofuse.io.axes import ThirdAxis, settle_third_axis
+from sonofuse.io.formats import NIFTI, name_of, open_image, write_volumes
 from sonofuse.io.outputs import staged_file
-from sonofuse.io.proxy import ImageProxy
-from sonofuse.io.reading import FilePath, parsing
+from sonofuse.io.proxy import ImageProxy, nearest_orthogonal
+from sonofuse.io.reading import FilePath, has_suffix, parsing
 
 
 class SitkImage(Protocol):
@@ -40,18 +44,26 @@ ImageSource: TypeAlias = (
 Choice: TypeAlias = int | str | None
 Spacing: TypeAlias = float | Sequence[float] | str | None
 
-_LABEL_ROUNDING = 0.01  # a scaled NIfTI holds whole numbers only this well
+_SLIGHT_SHEAR = 0.25  # voxels, at a corner
 _MAX_LABEL_COLOURS = 256
 
 
 def read_image(
-    source: ImageSource, *, series: Choice = None, phase: Choice = None, spacing: Spacing = None
+    source: ImageSource,
+    *,
+    series: Choice = None,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
 ) -> Image:
     """Any kind of source as an `Image`. `sonofuse.read` explains the options."""
     if isinstance(source, np.ndarray) and is_colour_picture(source.shape) and len(_lengths(spacing)) == 3:
         source = Image.from_array(source.copy(), (1, 1, 1))  # three spacings say that it is a volume
     if not isinstance(source, Image):
-        return load(open_image(source, series), source, phase, spacing)
+        return load(open_image(source, series), source, phase, spacing, third_axis)
+    proxy = proxy_of(source)
+    if settle_third_axis(proxy, _axis_meant(third_axis, spacing), source.name).grid is not proxy.grid:
+        return load(proxy, source, phase, spacing, third_axis)
     image = source if phase is None else source.frame(_frame_index(source.name, phase, source.frames, ()))
     if image.volume.dtype.kind == "f" and not np.isfinite(image.volume).all():
         image = map_frames(image, _finite)
@@ -61,9 +73,17 @@ def read_image(
     return map_frames(image, lambda frame: replace(frame, grid=grid, companions=()))
 
 
-def load(proxy: ImageProxy, source: object, phase: Choice = None, spacing: Spacing = None) -> Image:
-    name, provenance = name_of(source), provenance_of(source)
-    grid = proxy.grid if spacing is None else _with_spacing(proxy.grid, spacing)
+def load(
+    proxy: ImageProxy,
+    source: object,
+    phase: Choice = None,
+    spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
+) -> Image:
+    name, provenance = source.name if isinstance(source, Image) else name_of(source), provenance_of(source)
+    with parsing(name, "an image"):
+        proxy = settle_third_axis(proxy, _axis_meant(third_axis, spacing), name)
+    grid = proxy.grid if spacing is None else _with_spacing(proxy.grid, spacing, proxy.slice_distance)
 
     def frame(index: int) -> Image:
         with parsing(name, "an image"):
@@ -72,29 +92,36 @@ def load(proxy: ImageProxy, source: object, phase: Choice = None, spacing: Spaci
                 load(other, source, round(index * other.frames / proxy.frames) % other.frames)
                 for other in proxy.companions * (spacing is None)
             )
-        notes = proxy.notes + notes
-        return Image(
-            voxels, grid, known, proxy.modality, name, notes, provenance=provenance, companions=companions
-        )
+        image = Image(voxels, grid, known, proxy.modality, name, proxy.notes + notes)
+        return replace(image, provenance=provenance, companions=companions, segments=proxy.segments)
 
     if phase is not None:
         return frame(_frame_index(name, phase, proxy.frames, proxy.percentages))
-    return sequence(frame, proxy.frames)
+    return sequence(frame, proxy.frames, proxy.times)
 
 
 def map_frames(image: Image, change: Callable[[Image], Image]) -> Image:
     """An image with each frame changed when it is asked for."""
-    return sequence(lambda index: change(image.frame(index)).made_from(image), image.frames)
+    return sequence(lambda index: change(image.frame(index)).made_from(image), image.frames, image.times)
 
 
 def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
     """A label map or mask as whole numbers, moved to `grid` by nearest neighbour if it lies on another."""
-    if isinstance(source, Image):
-        image = source
-    else:
-        proxy = open_image(source)
-        read = proxy.read_indices or proxy.read
-        image = load(replace(proxy, read=lambda index: _number_colours(read(index))), source)
+    proxy = proxy_of(source)
+    read, (*plane, slices) = proxy.read_indices or proxy.read, proxy.grid.size
+    axis: ThirdAxis = None
+    if (
+        grid and grid.size[:2] == tuple(plane) and 1 in (slices, proxy.frames)
+    ):  # its third axis is as its image's
+        axis = (
+            "space"
+            if grid.size[2] == slices * proxy.frames
+            else "time"
+            if grid.ndim == 2 and proxy.is_silent
+            else None
+        )
+    proxy = replace(proxy, read=lambda index: _number_colours(read(index)), is_silent=False)
+    image = load(proxy, source, third_axis=axis)
     return map_frames(image, lambda frame: _labels_on(frame, grid or image.grid))
 
 
@@ -108,12 +135,74 @@ def require_contrast(image: Image) -> None:
 def write_image(image: ImageSource, path: FilePath) -> None:
     """Write an image, with its geometry and all its frames, in the format that the name says."""
     image = read_image(image)
+    if is_squared_off(image.grid, path):
+        image = map_frames(image, _without_shear)
     dtype = _supported(image.volume.dtype)
     rest = (image.frame(index) for index in range(1, image.frames))
     frames = (frame for group in ([image], rest) for frame in group)
     with staged_file(path, image) as staged:
         volumes = (frame.volume.astype(dtype, casting="safe", copy=False) for frame in frames)
-        write_volumes(staged, image.grid, volumes, image.frames)
+        write_volumes(staged, image.grid, volumes, image.frames, Annotations(image.times, image.segments))
+
+
+def is_squared_off(grid: Grid, path: FilePath) -> bool:
+    """Whether an image is resampled for this file. ITK, and so most viewers, misplace a sheared NIfTI."""
+    square = replace(grid, direction=nearest_orthogonal(grid.direction))
+    return (
+        has_suffix(path, *NIFTI)
+        and np.abs(square.corners - grid.corners).max() > _SLIGHT_SHEAR * grid.step.min()
+    )
+
+
+def _without_shear(image: Image) -> Image:
+    """On a wider grid with the same slices."""
+    from sonofuse.filters.resample import resample
+
+    grid, (across, down, onward) = image.grid, image.grid.affine[:3, :3].T
+    normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
+    axes = np.column_stack(
+        [across, down - across * (down @ across) / (across @ across), normal * (onward @ normal)]
+    )
+    ends = (
+        np.array(list(np.ndindex(2, 2, 2)))
+        * (np.array(grid.size) - 1)
+        @ np.linalg.solve(axes, grid.affine[:3, :3]).T
+    )
+    low, high = np.floor(ends.min(axis=0) + 1e-6), np.ceil(ends.max(axis=0) - 1e-6)
+    square = Grid.from_affine(high - low + 1, Affine.from_linear(axes, grid.origin + axes @ low).matrix)
+    nearest = bool(image.segments) or looks_like_labels(image.volume)
+    volume = resample(
+        image.volume, grid, square, nearest=nearest, outside=0 if nearest else image.volume.min()
+    )
+    volume = volume if image.volume.dtype.kind == "f" else np.rint(volume)
+    return replace(image, volume=volume.astype(image.volume.dtype), grid=square, field_of_view=None)
+
+
+def proxy_of(image: ImageSource, series: Choice = None) -> ImageProxy:
+    if not isinstance(image, Image):
+        return open_image(image, series)
+
+    def read(index: int) -> np.ndarray:
+        frame = image.frame(index)
+        return (
+            frame.volume
+            if frame.field_of_view is None
+            else np.ma.MaskedArray(frame.volume, ~frame.field_of_view)
+        )
+
+    return ImageProxy(
+        image.grid,
+        read,
+        image.frames,
+        image.modality,
+        image.notes,
+        times=image.times,
+        segments=image.segments,
+    )
+
+
+def _axis_meant(third_axis: ThirdAxis, spacing: Spacing) -> ThirdAxis:
+    return third_axis or ("space" if len(_lengths(spacing)) == 3 else None)
 
 
 def _supported(dtype: np.dtype) -> np.dtype:
@@ -173,8 +262,10 @@ def _lengths(spacing: Spacing) -> np.ndarray:
         return np.empty(0)
 
 
-def _with_spacing(grid: Grid, spacing: Spacing) -> Grid:
+def _with_spacing(grid: Grid, spacing: Spacing, slice_distance: float | None = None) -> Grid:
     steps = _lengths(spacing)
+    if slice_distance and len(steps) in (1, 2) and grid.ndim == 3:
+        steps = np.append(np.resize(steps, 2), slice_distance)
     if len(steps) not in (1, grid.ndim, 3) or not np.all((steps > 1e-9) & (steps < 1e6)):
         raise InputError(
             None,
@@ -200,7 +291,7 @@ def _labels_on(image: Image, grid: Grid) -> Image:
     labels = image.volume.view(np.uint8) if image.volume.dtype == bool else image.volume
     if labels.dtype.kind == "f":
         whole = np.rint(labels)
-        if np.abs(whole - labels).max() > _LABEL_ROUNDING or np.abs(whole).max() >= 2**31:
+        if np.abs(whole - labels).max() > ROUNDING or np.abs(whole).max() >= 2**31:
             raise InputError(
                 image.name, "holds fractions, but labels are whole numbers", "Threshold it first."
             )
@@ -224,4 +315,6 @@ def _labels_on(image: Image, grid: Grid) -> Image:
                 "Check that they belong together, and save the labels with the image's geometry.",
             )
         labels = moved
-    return Image(labels, grid, name=image.name, notes=image.notes, provenance=image.provenance)
+    return Image(
+        labels, grid, name=image.name, notes=image.notes, provenance=image.provenance, segments=image.segments
+    )

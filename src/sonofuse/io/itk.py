@@ -38,8 +38,7 @@ def quiet() -> Iterator[None]:
         locale.setlocale(locale.LC_ALL, language)
 
 
-def open_itk(path: Path) -> ImageProxy:
-    check_container(path)
+def read_header(path: Path) -> Any:
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
     with quiet():
@@ -47,11 +46,25 @@ def open_itk(path: Path) -> ImageProxy:
             raise InputError(
                 path, "is not in a known image format", "Use DICOM, NIfTI, NRRD, MetaImage, PNG or TIFF."
             )
+        reader.SetImageIO(kind)
         reader.ReadImageInformation()
-        check_grid(path, _grid(reader), prod(reader.GetSize()[3:]))
-        _check_length(path, reader)
+    return reader
+
+
+def open_itk(path: Path) -> ImageProxy:
+    check_container(path)
+    reader = read_header(path)
+    check_grid(path, grid_of(reader), prod(reader.GetSize()[3:]))
+    _check_length(path, reader)
+    with quiet():
         stored = open_sitk(reader.Execute(), path)
-    if kind not in ("TIFFImageIO", "JPEG2000ImageIO", "PNGImageIO", "JPEGImageIO", "BMPImageIO"):
+    if reader.GetImageIO() not in (
+        "TIFFImageIO",
+        "JPEG2000ImageIO",
+        "PNGImageIO",
+        "JPEGImageIO",
+        "BMPImageIO",
+    ):
         return stored
     # These formats have no distance between slices, and their resolution is often that of a print.
     if stored.grid.ndim == 3 or np.isclose(25.4 / stored.grid.step[0], _PRINT_DPI, 1e-3).any():
@@ -60,11 +73,11 @@ def open_itk(path: Path) -> ImageProxy:
 
 
 def open_sitk(image: Any, name: object) -> ImageProxy:
-    grid = check_grid(name, _grid(image))
+    grid = check_grid(name, grid_of(image))
     voxels = sitk.GetArrayFromImage(image).reshape(-1, *grid.shape, image.GetNumberOfComponentsPerPixel())
     if not holds_colour(name, voxels.dtype, voxels.shape[-1]):
         voxels = np.moveaxis(voxels, -1, 0).reshape(-1, *grid.shape)
-    return ImageProxy(grid, lambda frame: voxels[frame], len(voxels))
+    return ImageProxy(grid, lambda frame: voxels[frame], len(voxels), is_silent=len(voxels) == 1)
 
 
 def write_itk(path: Path, grid: Grid, volume: np.ndarray) -> None:
@@ -116,7 +129,7 @@ def _check_length(path: Path, header: Any) -> None:
             raise cut_short(data)
 
 
-def _grid(header: Any) -> Grid:
+def grid_of(header: Any) -> Grid:
     rank = header.GetDimension()
     direction = np.reshape(header.GetDirection(), (rank, rank))[:3, :3]
     return Grid(header.GetSize()[:3], header.GetSpacing()[:3], header.GetOrigin()[:3], direction)

@@ -1,129 +1,137 @@
-"""NIfTI-1 and NIfTI-2, with the geometry that ITK gives them."""
+"""NIfTI-1 and NIfTI-2 through nibabel, with the geometry that ITK gives them."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+import weakref
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from io import BytesIO
 from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Any
 
+import nibabel
 import numpy as np
+from isal import igzip
 
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import RAS_TO_LPS, Grid
-from sonofuse.core.transforms import cross_matrix
-from sonofuse.io.blocks import GZIP_MAGIC, Block, inflate, write_block
+from sonofuse.core.grid import RAS_SIGNS, RAS_TO_LPS, Grid
+from sonofuse.io.annotations import Annotations
+from sonofuse.io.blocks import GZIP_MAGIC, change_guard, ends_after, write_block
 from sonofuse.io.proxy import ImageProxy, holds_colour, nearest_orthogonal, shear
 from sonofuse.io.reading import check_size, cut_short, has_suffix
 
-_TYPES = {
-    2: "u1",
-    4: "i2",
-    8: "i4",
-    16: "f4",
-    64: "f8",
-    256: "i1",
-    512: "u2",
-    768: "u4",
-    1024: "i8",
-    1280: "u8",
-}
-_COLOURS = {128: 3, 2304: 4}
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
+_MILLISECONDS = {8: 1000.0, 16: 1.0, 24: 0.001}
 _SCANNER = 1
-_VECTOR_INTENT = 1007
 _SQUARE = 1e-4  # less shear than this is rounding
-
-# For each field that we use: its shape, then its type and offset in NIfTI-1 and in NIfTI-2.
-_FIELDS: dict[str, Any] = {
-    "sizeof_hdr": ((), ("i4", 0), ("i4", 0)),
-    "dim": (8, ("i2", 40), ("i8", 16)),
-    "intent_code": ((), ("i2", 68), ("i4", 504)),
-    "datatype": ((), ("i2", 70), ("i2", 12)),
-    "bitpix": ((), ("i2", 72), ("i2", 14)),
-    "pixdim": (8, ("f4", 76), ("f8", 104)),
-    "vox_offset": ((), ("f4", 108), ("i8", 168)),
-    "scl_slope": ((), ("f4", 112), ("f8", 176)),
-    "scl_inter": ((), ("f4", 116), ("f8", 184)),
-    "xyzt_units": ((), ("u1", 123), ("i4", 500)),
-    "qform_code": ((), ("i2", 252), ("i4", 344)),
-    "sform_code": ((), ("i2", 254), ("i4", 348)),
-    "quatern": (3, ("f4", 256), ("f8", 352)),
-    "qoffset": (3, ("f4", 268), ("f8", 376)),
-    "srow": ((3, 4), ("f4", 280), ("f8", 400)),
-    "magic": ((), ("S3", 344), ("S3", 4)),
-}
+_OURS = b"sonofuse"  # describes a file whose third axis is surely space, and begins our extension
 
 
 def open_nifti(path: Path) -> ImageProxy:
-    with path.open("rb") as file:
-        head = file.read(540)
-    deflated = head.startswith(GZIP_MAGIC)
-    header = _parse(next(inflate(path), b"") if deflated else head, path)
-    size, frames, components = _extent(header, path)
-    code = int(header["datatype"])
-    if code not in _TYPES | _COLOURS:
-        raise InputError(path, "holds complex or unknown numbers (type {})", "Save it as real numbers.", code)
-    dtype = np.dtype(header.dtype["dim"].base.byteorder + _TYPES.get(code, "u1"))
-    shape = size[::-1] + ((_COLOURS[code],) if code in _COLOURS else ())
-    skip = max(int(header["vox_offset"]), int(header["sizeof_hdr"]) + 4)
-    block = Block(path, shape, dtype, frames * components, deflated=deflated, skip=skip)
-    slope, intercept = float(header["scl_slope"]), float(np.nan_to_num(header["scl_inter"]))
-    scaled = code in _TYPES and np.isfinite(slope) and slope != 0 and (slope, intercept) != (1, 0)
+    """The header is taken unchecked, because nibabel's checks turn an unknown spacing into 1."""
+    with path.open("rb") as probe:
+        deflated = probe.read(2) == GZIP_MAGIC
+    file: Any = igzip.open(path) if deflated else path.open("rb")
+    try:
+        head, _ = file.read(540), file.seek(0)
+        kind = nibabel.Nifti2Header if nibabel.Nifti2Header.may_contain_header(head) else nibabel.Nifti1Header
+        if not kind.may_contain_header(head):
+            raise (
+                cut_short(path)
+                if b"\x5c\x01" in head[:2] or head[2:4] == b"\x01\x5c"
+                else ValueError("no NIfTI header")
+            )
+        header = kind.from_fileobj(file, check=False)
+        shape = _shape(header, path)
+        header.set_data_offset(max(header.get_data_offset(), header.single_vox_offset))
+        voxels = nibabel.arrayproxy.ArrayProxy(file, header, mmap=False)
+        length = voxels.offset + prod(shape) * voxels.dtype.itemsize
+        proxy, require_unchanged = _open(voxels, header, path), change_guard(path)
 
-    def read(frame: int) -> np.ndarray:
-        voxels = block.read(frame)
-        return (voxels * slope + intercept).astype(np.result_type(dtype, np.float32)) if scaled else voxels
+        def read(frame: int) -> np.ndarray:
+            require_unchanged()
+            found = proxy.read(frame)
+            if frame == proxy.frames - 1:
+                file.read(1)  # gzip's checksum comes at the end
+            return found
 
-    return _stored(path, _grid(header, size), read, dtype, frames, components)
+        # nibabel finds a cut only in the frame that it reads.
+        if not ends_after(path, length, deflated) and (not deflated or file.seek(length) < length):
+            raise cut_short(path)
+    except BaseException:
+        file.close()
+        raise
+    weakref.finalize(read, file.close)
+    return replace(proxy, read=read)
 
 
 def open_nibabel(image: Any, name: str) -> ImageProxy:
     """An image in memory, on the grid that it would have if saved as NIfTI and read back."""
-    import nibabel
-
     if not isinstance(image, nibabel.Nifti1Pair):
         image = nibabel.Nifti1Image.from_image(image)
     copy = type(image)(image.dataobj, image.affine, image.header)  # brings the header in line with the affine
-    header = _parse(copy.header.binaryblock, name)
-    size, frames, components = _extent(header, name)
-
-    def read(index: int) -> np.ndarray:
-        later = np.unravel_index(index, image.shape[3:], order="F") if image.shape[3:] else ()
-        voxels = np.array(image.dataobj[(..., *later)]).reshape(size).T
-        return np.stack([voxels[channel] for channel in "RGB"], -1) if voxels.dtype.names else voxels
-
-    return _stored(name, _grid(header, size), read, image.get_data_dtype(), frames, components)
+    return _open(image.dataobj, copy.header, name)
 
 
 def write_nifti(
-    path: Path, grid: Grid, volumes: Iterator[np.ndarray], count: int, vector: bool = False
+    path: Path, grid: Grid, volumes: Iterator[np.ndarray], count: int, vector: bool, about: Annotations
 ) -> None:
-    """`count` volumes of one type: the frames of a sequence, or the components of a vector field."""
-    first = next(volumes)
+    """`count` volumes of one type. nibabel would hold them all at once, so it writes only the header."""
+    if vector:  # 3D Slicer wants displacements in RAS, and ITK turns them back
+        volumes = (np.float32(sign) * volume for sign, volume in zip(RAS_SIGNS, volumes, strict=True))
+    first, header = next(volumes), nibabel.Nifti1Header()
     if max(*grid.size, count) > np.iinfo(np.int16).max:
         raise InputError(path.name, "cannot hold an axis longer than 32,767 voxels", "Write .nrrd instead.")
-    header = np.zeros((), _layout(1, "="))
-    rank = 5 if vector else 4 if count > 1 else 2 if grid.is_flat else 3
-    header["sizeof_hdr"], header["magic"], header["vox_offset"], header["scl_slope"] = 348, b"n+1", 352, 1
-    header["dim"] = [rank, *grid.size, *((1, count) if vector else (count, 1)), 1, 1]
-    header["intent_code"] = _VECTOR_INTENT if vector else 0
-    header["datatype"] = next(code for code, kind in _TYPES.items() if first.dtype == kind)
-    header["bitpix"] = 8 * first.itemsize
-    handedness = np.sign(np.linalg.det(grid.direction))
-    header["pixdim"] = [handedness, *grid.step, 1, 1, 1, 1]
+    later = (1, count) if vector else (count,) if count > 1 else ()
+    header.set_data_shape((*grid.size[: 2 if grid.is_flat and not later else 3], *later))
+    header.set_data_dtype(first.dtype)
+    header.set_intent("displacement vector" if vector else "none")
+    header["descrip"], header["scl_slope"], header["scl_inter"] = _OURS, 1, 0
     if grid.spacing is not None:  # no unit and no transform is how unknown spacing stays unknown
-        header["xyzt_units"], header["qform_code"], header["sform_code"] = 2, _SCANNER, _SCANNER
-        header["srow"] = (RAS_TO_LPS @ grid.affine)[:3]
-        header["qoffset"] = header["srow"][:, 3]
-        turn = RAS_TO_LPS[:3, :3] @ nearest_orthogonal(grid.direction) * [1, 1, handedness]
-        header["quatern"] = _quaternion(turn)
-    parts: Iterable[bytes | np.ndarray] = chain([header.tobytes() + bytes(4), first], volumes)
+        header.set_qform(
+            RAS_TO_LPS @ replace(grid, direction=nearest_orthogonal(grid.direction)).affine, _SCANNER
+        )
+        header.set_sform(RAS_TO_LPS @ grid.affine, _SCANNER)
+    header.set_xyzt_units("mm" if grid.spacing else None, "sec" if about.times else None)
+    if about.times:
+        header["toffset"], header["pixdim"][4] = about.times[0] / 1000, about.interval / 1000
+    if about.segments or not about.is_regular:
+        content = _OURS + json.dumps(about.record).encode()
+        header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", content))
+    header.write_to(head := BytesIO())
     with path.open("wb") as file:
+        parts: Iterator[Any] = chain([head.getvalue().ljust(header.get_data_offset(), b"\0"), first], volumes)
         write_block(file, parts, "gzip" if has_suffix(path, ".gz") else None)
 
 
-def _stored(
+def _open(voxels: Any, header: Any, name: object) -> ImageProxy:
+    shape, stored = _shape(header, name), header.get_data_dtype()
+    size, frames, components = shape[:3], shape[3], prod(shape[4:])
+
+    def read(index: int) -> np.ndarray:
+        later = np.unravel_index(index, voxels.shape[3:], order="F") if voxels.shape[3:] else ()
+        found = (
+            np.array(voxels[(..., *later)], copy=True if isinstance(voxels, np.ndarray) else None)
+            .reshape(size)
+            .T
+        )
+        if found.dtype.names:
+            return np.stack([found[channel] for channel in "RGB"], -1)
+        is_scaled = found.dtype.kind == "f" and not isinstance(voxels, np.ndarray)
+        return found.astype(np.result_type(stored, np.float32), copy=False) if is_scaled else found
+
+    proxy = _with_components(name, _grid(header, size), read, stored, frames, components)
+    about = _annotations(header, proxy.frames)
+    return replace(
+        proxy,
+        times=about.times,
+        segments=about.segments,
+        is_silent=len(voxels.shape) == 3 and header["descrip"] != _OURS,
+    )
+
+
+def _with_components(
     name: object, grid: Grid, read: Callable[[int], np.ndarray], dtype: np.dtype, frames: int, components: int
 ) -> ImageProxy:
     """Components follow one another as whole volumes, each with all its frames."""
@@ -134,39 +142,29 @@ def _stored(
     return ImageProxy(grid, read, frames * components)
 
 
-def _layout(version: int, order: str) -> np.dtype:
-    return np.dtype(
-        {
-            "names": list(_FIELDS),
-            "formats": [(order + field[version][0], field[0]) for field in _FIELDS.values()],
-            "offsets": [field[version][1] for field in _FIELDS.values()],
-            "itemsize": 348 if version == 1 else 540,
-        }
-    )
+def _shape(header: Any, name: object) -> tuple[int, ...]:
+    """With at least five axes."""
+    if not 1 <= header["dim"][0] <= 7:
+        raise ValueError(f"{header['dim'][0]} axes")
+    shape = (*map(int, header.get_data_shape()), 1, 1, 1, 1)
+    check_size(name, shape[:3], prod(max(length, 0) for length in shape[3:]))
+    return shape
 
 
-def _parse(head: bytes, name: object) -> Any:
-    for version, order in (1, "<"), (1, ">"), (2, "<"), (2, ">"):
-        layout = _layout(version, order)
-        if head[:4] == np.array(layout.itemsize, order + "i4").tobytes():
-            if len(head) < layout.itemsize:
-                raise cut_short(name)
-            return np.frombuffer(head[: layout.itemsize], layout)[0]
-    raise ValueError("no NIfTI header")
-
-
-def _extent(header: Any, name: object) -> tuple[tuple[int, ...], int, int]:
-    """The size, the frames and the components."""
-    rank, *lengths = header["dim"].tolist()
-    if not 1 <= rank <= 7:
-        raise ValueError(f"{rank} axes")
-    lengths = [*lengths[:rank], 1, 1, 1]
-    check_size(name, lengths[:3], prod(max(length, 0) for length in lengths[3:]))
-    return tuple(lengths[:3]), lengths[3], prod(lengths[4:])
+def _annotations(header: Any, frames: int) -> Annotations:
+    for content in (bytes(part.get_content()) for part in header.extensions if part.get_code() == 6):
+        if content.startswith(_OURS):
+            return Annotations.from_record(json.loads(content.removeprefix(_OURS).rstrip(b"\0")))
+    unit = _MILLISECONDS.get(int(header["xyzt_units"]) & 56, 0)
+    first, interval = (unit * float(str(value)) for value in (header["toffset"], header["pixdim"][4]))
+    return Annotations.regular(first, interval * (interval != unit), frames)  # 1 is what tools write for none
 
 
 def _grid(header: Any, size: tuple[int, ...]) -> Grid:
-    """Lengths from `pixdim`, and the pose from the sform, unless only the qform is in scanner space."""
+    """Lengths from `pixdim`, and the pose from the sform, unless only the qform is in scanner space.
+
+    nibabel's own affine takes its lengths from the sform, which has unit scale in real files such as ACDC's.
+    """
     unit = int(header["xyzt_units"]) & 7
     steps = np.abs(header["pixdim"][1:4].astype(float))
     if size[2] == 1 and not steps[2] > 0:
@@ -174,39 +172,21 @@ def _grid(header: Any, size: tuple[int, ...]) -> Grid:
     scale = _MILLIMETRES.get(unit, 1.0)
     poses = []
     if header["sform_code"] > 0:
-        affine = np.vstack([header["srow"].astype(float), [0, 0, 0, 1]])
+        affine = header.get_sform()
         if size[2] == 1 and not affine[:3, 2].any():
             affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
         if np.linalg.det(affine) != 0:
             poses.append(Grid.from_affine(size, RAS_TO_LPS @ affine))
             steps = steps if np.all(steps > 0) else poses[0].step
-    if header["qform_code"] > 0:
-        turn = _rotation(header["quatern"].astype(float)) * [1, 1, -1 if header["pixdim"][0] < 0 else 1]
-        flip = RAS_TO_LPS[:3, :3]
-        qform = Grid(size, None, flip @ header["qoffset"], flip @ turn)
-        rounded = poses and qform.matches(replace(poses[0], spacing=None))
-        if not (poses and (header["sform_code"] == _SCANNER or rounded)):
+    if header["qform_code"] > 0 and not (poses and header["sform_code"] == _SCANNER):
+        unscaled = header.copy()
+        unscaled["pixdim"][:4] = -1 if header["pixdim"][0] < 0 else 1, 1, 1, 1
+        unscaled.quaternion_threshold = -1e-4  # files round a half turn further than nibabel allows
+        qform = Grid.from_affine(size, RAS_TO_LPS @ unscaled.get_qform())
+        if not (poses and qform.matches(replace(poses[0], spacing=(1, 1, 1)))):
             poses.insert(0, qform)
     if not np.all(steps > 0) or (not poses and not unit and np.all(steps == 1)):
         return Grid(size)
     pose = poses[0] if poses else Grid(size)
     direction = nearest_orthogonal(pose.direction) if shear(pose) < _SQUARE else pose.direction
     return Grid(size, tuple(steps * scale), pose.origin * scale, direction)
-
-
-def _rotation(vector: np.ndarray) -> np.ndarray:
-    """The rotation of a unit quaternion, from its three imaginary parts."""
-    rest = 1 - vector @ vector
-    real, vector = (np.sqrt(rest), vector) if rest > 1e-7 else (0.0, vector / np.linalg.norm(vector))
-    cross = cross_matrix(vector)
-    return np.eye(3) + 2 * real * cross + 2 * cross @ cross
-
-
-def _quaternion(turn: np.ndarray) -> np.ndarray:
-    """The inverse of `_rotation`, from the largest row of the quaternion's outer product."""
-    outer = np.empty((4, 4))
-    outer[0, 0] = 1 + np.trace(turn)
-    outer[0, 1:] = outer[1:, 0] = (turn - turn.T)[(2, 0, 1), (1, 2, 0)]
-    outer[1:, 1:] = turn + turn.T + (1 - np.trace(turn)) * np.eye(3)
-    row = outer[np.argmax(np.diag(outer))]
-    return row[1:] / np.linalg.norm(row) * (-1 if row[0] < 0 else 1)

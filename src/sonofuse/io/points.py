@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -23,6 +24,8 @@ PointPairs: TypeAlias = FilePath | np.ndarray | Sequence[PointSet | np.ndarray |
 
 _SIGNS = {"LPS": np.ones(3), "RAS": RAS_SIGNS}
 _AXES = {"xyz": "LPS", "lps": "LPS", "ras": "RAS"}
+_SHAPES = ("Curve", "ClosedCurve", "Line", "Angle")  # which their points alone define
+_DEFINED = "2"  # a position's status in an .fcsv
 _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 _SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
@@ -81,8 +84,12 @@ def write_points(points: PointSet, path: FilePath) -> None:
     with staged_file(path, points) as staged, staged.open("w", encoding="utf-8", newline="") as file:
         if has_suffix(path, ".json"):
             controls = [{"label": name, "position": at, "positionStatus": "defined"} for name, at in named]
-            markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm"}
-            json.dump({"@schema": _SCHEMA, "markups": [markup | {"controlPoints": controls}]}, file, indent=2)
+            ends, space = np.cumsum([count for _, count in points.markups]), {"coordinateSystem": "LPS"}
+            markups = [
+                {"type": kind, **space, "coordinateUnits": "mm", "controlPoints": controls[end - count : end]}
+                for (kind, count), end in zip(points.markups, ends, strict=True)
+            ]
+            json.dump({"@schema": _SCHEMA, "markups": markups}, file, indent=2)
         elif has_suffix(path, ".fcsv"):
             file.write("# Markups fiducial file version = 4.11\n# CoordinateSystem = LPS\n")
             file.write(f"# columns = {_FCSV_COLUMNS}\n")
@@ -131,6 +138,10 @@ def _points(positions: object, names: list[str], system: str, path: Path) -> Poi
 
 def _read_table(path: Path) -> list[PointSet]:
     rows = read_table(path, any_of=[prefix + axes[0] for prefix in ("", "echo_") for axes in _AXES])
+    if not (
+        rows := [row for row in rows if (row.get("defined") or "1").casefold() not in ("0", "false", "no")]
+    ):
+        return [PointSet([])]
     names = [row.get("label") or row.get("name") or "" for row in rows]
     if summary := _SUMMARIES & {cell.casefold().rstrip(":") for cell in rows[-1].cells.values()}:
         raise rows[-1].error(
@@ -155,7 +166,7 @@ def _read_table(path: Path) -> list[PointSet]:
 
 def _read_markups(path: Path) -> list[PointSet]:
     positions: list[np.ndarray] = []
-    names = []
+    names, runs = [], []
     for markup in json.loads(read_text(path))["markups"]:
         placed = [point for point in markup.get("controlPoints", []) if _is_placed(point)]
         labels = [str(point.get("label") or "") for point in placed]
@@ -166,7 +177,10 @@ def _read_markups(path: Path) -> list[PointSet]:
         points = _points([p["position"] for p in placed], labels, markup.get("coordinateSystem", "LPS"), path)
         positions.extend(points.positions / (1000 if unit == "um" else 1))
         names += labels
-    return [_points(positions, names, "LPS", path)]
+        runs += [(markup["type"] if markup.get("type") in _SHAPES else "Fiducial", len(placed))] * bool(
+            placed
+        )
+    return [replace(_points(positions, names, "LPS", path), markups=tuple(runs))]
 
 
 def _is_placed(point: dict) -> bool:
@@ -185,7 +199,8 @@ def _read_fcsv(path: Path) -> list[PointSet]:
     for number, line in enumerate(lines, 1):
         if line.strip(" \t,") and not line.lstrip().startswith("#"):
             cells = [cell.strip() for cell in next(csv.reader([line]))]
-            rows.append(Row(path, number, dict(zip(columns, cells, strict=False))))
+            if cells[len(columns) :][:1] in ([], [""], [_DEFINED]):
+                rows.append(Row(path, number, dict(zip(columns, cells, strict=False))))
     system = settings.get("coordinatesystem", "RAS")
     positions = [[row.number(axis) for axis in "xyz"] for row in rows]
     names = [row.get("label") or "" for row in rows]

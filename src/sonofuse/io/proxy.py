@@ -1,12 +1,14 @@
 """What each format's reader hands back: a checked header, and a way to get the voxels."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
+from sonofuse.core.labels import Segment
 from sonofuse.io.listing import SeriesEntry
 from sonofuse.io.reading import check_size
 
@@ -27,6 +29,14 @@ class ImageProxy:
     """Every image in the folder."""
     companions: tuple["ImageProxy", ...] = ()
     """Of a cine stack: the cine series that cross it."""
+    times: tuple[float, ...] = ()
+    segments: Mapping[int, Segment] = field(default_factory=dict)
+    is_silent: bool = False
+    """Whether the file leaves open if its planes are slices or frames."""
+    slice_distance: float | None = None
+    """Where the file states this, but no spacing within a slice."""
+    instances: tuple[tuple[Path, ...], ...] = ()
+    """Of DICOM: each frame's files."""
 
 
 def check_grid(name: object, grid: Grid, frames: int = 1) -> Grid:

@@ -1,5 +1,7 @@
 """What every reader shares: limits on size, and plain messages for files that cannot be read."""
 
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
@@ -51,6 +53,24 @@ def parsing(name: object, kind: str) -> Iterator[None]:
         said = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200].rstrip(".")
         detail = f"{said} is missing or unknown" if isinstance(error, KeyError) else said
         raise InputError(name, f"is damaged or is not {kind}", "Export it again.", detail) from error
+
+
+@contextmanager
+def extra(package: str, name: object, need: str) -> Iterator[None]:
+    """Around the import of a library that is installed only on request."""
+    try:
+        yield
+    except ImportError as error:
+        install = f"pip install 'sonofuse[{package}]'"
+        raise InputError(
+            name, f"{need}, which needs an extra library: run {{}}", "Then try again.", install
+        ) from error
+
+
+def fails_elsewhere(script: str, path: Path) -> bool:
+    """Try a library that damage can crash in a process of its own. The script finds the file in `path`."""
+    command = [sys.executable, "-P", "-c", f"import sys; path = sys.argv[1]; {script}", str(path)]
+    return subprocess.run(command, capture_output=True).returncode != 0
 
 
 def existing_file(source: FilePath, limit: int | None = None) -> Path:

@@ -17,7 +17,7 @@ from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.version import __version__
 from sonofuse.io.formats import names_an_image, open_image
-from sonofuse.io.images import load, read_image
+from sonofuse.io.images import load
 from sonofuse.io.ledger import RECORD, checksum, checksums
 from sonofuse.io.proxy import check_grid
 from sonofuse.io.reading import FilePath, existing_file, parsing, read_text
@@ -54,7 +54,7 @@ class SavedResult:
         return path
 
     def image(self, name: str) -> Image:
-        return read_image(self.file(name))
+        return load(replace(open_image(path := self.file(name)), is_silent=False), path)
 
 
 def open_result(folder: FilePath, kind: str) -> SavedResult:
@@ -104,8 +104,9 @@ class Fingerprinted:
     def is_in(self, path: Path) -> bool:
         """In any frame and under any spacing, since the image may have been read with --phase or --spacing."""
         with suppress(InputError):
-            if names_an_image(path) and (proxy := open_image(path)).grid.size == self.grid.size:
-                frames = map(load(proxy, path).frame, range(proxy.frames))
+            if names_an_image(path) and (proxy := open_image(path)).grid.size[:2] == self.grid.size[:2]:
+                image = load(proxy, path, third_axis="space")
+                frames = map(image.frame, range(image.frames * (image.grid.size == self.grid.size)))
                 return any(
                     fingerprint(replace(frame, grid=self.grid)) == self.digest.value for frame in frames
                 )

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from sonofuse.io.dicom.files import dicom_files
+from sonofuse.io.folders import image_files
 from sonofuse.io.ledger import read_ledger
 from sonofuse.io.reading import MAX_HEADER_BYTES, has_suffix
 
@@ -16,8 +17,9 @@ _ATTACHED_HEADER_BYTES = 2**14
 
 def files_of(path: Path) -> list[Path]:
     """The files that reading this path opens."""
-    if path.is_dir():  # of DICOM files, or a result
-        return dicom_files(path) + [path / name for name in read_ledger(path).files]
+    if path.is_dir():  # of DICOM files, pictures or masks; or a result
+        listed = [path / name for name in read_ledger(path).files]
+        return dicom_files(path) + listed or image_files(path)
     if path.name.upper() == "DICOMDIR":
         return dicom_files(path.parent)
     others = []

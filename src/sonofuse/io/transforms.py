@@ -1,8 +1,6 @@
 """Transforms as ITK and 3D Slicer store them."""
 
 import re
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from sonofuse.core.bspline import BSpline
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.transforms import Affine, Chain, PointMap, Transform
+from sonofuse.io.annotations import Annotations
 from sonofuse.io.formats import write_volumes
 from sonofuse.io.itk import check_container, quiet
 from sonofuse.io.outputs import staged_file
@@ -23,11 +22,13 @@ from sonofuse.io.reading import (
     FilePath,
     cut_short,
     existing_file,
+    fails_elsewhere,
     has_suffix,
     parsing,
     read_text,
 )
 
+_TRIAL = "import SimpleITK; SimpleITK.ReadTransform(path)"
 _TEXT = (".tfm", ".txt")
 _SUFFIXES = (".h5", ".hdf5", ".mat", *_TEXT)
 
@@ -42,7 +43,7 @@ def read_transform(path: FilePath, *, intact: bool = False) -> Transform:
         raise InputError(file, "is not an ITK transform", "Save the transform as .h5 or .tfm.")
     with parsing(file, "an ITK transform"), quiet():
         check_container(file)
-        if not intact and has_suffix(file, ".h5", ".hdf5") and _fails_elsewhere(file):
+        if not intact and has_suffix(file, ".h5", ".hdf5") and fails_elsewhere(_TRIAL, file):
             raise ValueError("ITK cannot read it")
         steps = _text_steps(file) if has_suffix(file, *_TEXT) else _steps(sitk.ReadTransform(str(file)), file)
     return steps[0] if len(steps) == 1 else Chain(tuple(steps))
@@ -72,19 +73,18 @@ def write_transform(transform: Transform, path: FilePath) -> None:
 
 
 def write_displacement_field(transform: Transform, grid: Grid, path: FilePath) -> None:
-    """How far the transform moves each voxel of a grid, as an ITK vector image with LPS components."""
+    """How far the transform moves each voxel of a grid, as a vector image that ITK reads in LPS."""
     field = np.empty((3, *grid.shape), np.float32)
     plane = grid.cropped((slice(0, 1), slice(None), slice(None))).points()
     for z in range(grid.size[2]):
         points = plane + z * grid.affine[:3, 2]
         field[:, z] = (transform(points) - points).T.reshape(3, *grid.shape[1:])
     with staged_file(path) as staged:
-        write_volumes(staged, grid, iter(field), 3, vector=True)
+        write_volumes(staged, grid, iter(field), 3, Annotations(), vector=True)
 
 
-def _fails_elsewhere(file: Path) -> bool:
-    script = "import SimpleITK, sys; SimpleITK.ReadTransform(sys.argv[1])"
-    return subprocess.run([sys.executable, "-P", "-c", script, file], capture_output=True).returncode != 0
+def is_elastix(text: str) -> bool:
+    return bool(re.search(r"(?m)^\s*\(TransformParameters\s", text))
 
 
 def _room(transform: Transform) -> int:
@@ -96,7 +96,8 @@ def _room(transform: Transform) -> int:
 
 def _steps(transform: Any, path: Path) -> list[Transform]:
     transform, rank = transform.Downcast(), transform.GetDimension()
-    if isinstance(transform, sitk.CompositeTransform):
+    # SimpleITK wraps a linear kind that it lacks, such as ITK-SNAP's, in a composite that never unwraps.
+    if isinstance(transform, sitk.CompositeTransform) and not transform.IsLinear():
         parts = [transform.GetNthTransform(i) for i in range(transform.GetNumberOfTransforms())]
         return [step for part in reversed(parts) for step in _steps(part, path)]
     if isinstance(transform, sitk.BSplineTransform) and (rank, transform.GetOrder()) == (3, 3):
@@ -123,7 +124,10 @@ def _spline(parameters: np.ndarray, fixed: np.ndarray, path: Path) -> BSpline:
 
 def _text_steps(path: Path) -> list[Transform]:
     """Read here because ITK lacks Slicer's kinds of B-spline, and takes a cut file for a whole one."""
-    entries = re.split(r"^\s*Transform\s*:", read_text(path), flags=re.MULTILINE)[1:]
+    if is_elastix(text := read_text(path)):
+        remedy = 'Write an ITK transform with elastix\'s (ITKTransformOutputFileNameExtension "tfm"), and give that.'
+        raise InputError(path, "holds elastix parameters, which are not read", remedy)
+    entries = re.split(r"^\s*Transform\s*:", text, flags=re.MULTILINE)[1:]
     kinds = [entry.split()[0] for entry in entries]
     if not entries:
         raise ValueError("no line starts with 'Transform:'")
@@ -164,7 +168,9 @@ def _text_step(kind: str, entry: str, path: Path) -> Transform:
             (single := Path(folder, "step.tfm")).write_text(f"#Insight Transform File V1.0\n{lines}\n")
             return sitk.ReadTransform(str(single))
 
-    header = "Transform: " + re.sub("^Rigid3D", "Affine", kind)  # the same parameters, and ITK has it
+    header = "Transform: " + re.sub(
+        "^(Rigid3DTransform|MatrixOffsetTransformBase)", "AffineTransform", kind
+    )  # the same parameters, and ITK has it
     if (expected := len(read(header).GetParameters())) != len(parameters):
         raise ValueError(f"it has {len(parameters)} parameters where {expected} belong")
     values = (" ".join(map(repr, numbers.tolist())) for numbers in (parameters, fixed))

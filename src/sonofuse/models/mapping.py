@@ -12,6 +12,7 @@ from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import provenance_of
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.resample import resample
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, map_frames, read_image, require_contrast
 from sonofuse.models.catalogue import ModelSource, load_model, model_for
 from sonofuse.models.detection import RECOGNISED, SURE, Detection
@@ -32,6 +33,7 @@ def edge_map(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
 ) -> Image:
     """Map the probability, from 0 to 1, that each voxel lies on a boundary of the organ.
 
@@ -46,7 +48,7 @@ def edge_map(
         and 7 pulmonary, by number or by name.
     working_grid : bool, optional
         Give the model's own box around the organ, not the image's grid.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
 
     Returns
@@ -69,7 +71,10 @@ def edge_map(
     >>> bool(cavity.array.max() > 0.9)
     True
     """
-    loaded, source = load_model(model), read_image(image, series=series, phase=phase, spacing=spacing)
+    loaded, source = (
+        load_model(model),
+        read_image(image, series=series, phase=phase, spacing=spacing, third_axis=third_axis),
+    )
     loaded = model_for(source, loaded)
     label = None if region is None else label_numbers([region])[0]
     if label is not None and label not in loaded.labels:
@@ -113,6 +118,7 @@ def find_landmarks(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
 ) -> PointSet:
     """Find the organ's landmarks: those that the model was trained with.
 
@@ -125,7 +131,7 @@ def find_landmarks(
         Of a sequence, the first frame is used.
     model : {"us", "ct", "mr"}, path or Model
         As for `edge_map`.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
 
     Returns
@@ -143,7 +149,10 @@ def find_landmarks(
     >>> sf.find_landmarks("demo/mr.nii.gz", "mr").names
     ('apex', 'base', 'septal', 'lateral', 'mitral', 'aortic')
     """
-    loaded, source = load_model(model), read_image(image, series=series, phase=phase, spacing=spacing)
+    loaded, source = (
+        load_model(model),
+        read_image(image, series=series, phase=phase, spacing=spacing, third_axis=third_axis),
+    )
     loaded = model_for(source, loaded)
     seen = _detect(source, loaded)
     if seen.confidence < RECOGNISED - 2 or not np.isfinite(seen.prediction.landmarks.positions).all():

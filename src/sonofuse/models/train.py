@@ -18,6 +18,7 @@ from sonofuse.core.parallel import own_threads, thread_map
 from sonofuse.core.points import PointSet
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.core.provenance import provenance_of
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, Spacing, read_image, read_labels, require_contrast
 from sonofuse.io.outputs import check_file
 from sonofuse.io.points import read_points
@@ -54,6 +55,7 @@ def train(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     scheduler: str | None = None,
     executor: Executor | None = None,
     progress: Progress = silent,
@@ -76,7 +78,7 @@ def train(
         Scales the length of the training. Raising it helps only with many images.
     seed : int, optional
         The same seed gives the same model.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`, for every image.
     scheduler : str, optional
         The address of a Dask scheduler, or its scheduler file. Its workers grow the trees.
@@ -120,7 +122,9 @@ def train(
         check_file(out, manifest, *files)
 
     def image_of(row: Row) -> Image:
-        return read_image(row.path("image"), series=series, phase=phase, spacing=spacing)
+        return read_image(
+            row.path("image"), series=series, phase=phase, spacing=spacing, third_axis=third_axis
+        )
 
     progress("Reading", 0)
     cases = thread_map(lambda row: _read_case(row, image_of, own_grid=spacing is not None), rows)

@@ -12,6 +12,7 @@ from sonofuse.filters.resample import resample
 from sonofuse.io.records import Fingerprinted, fingerprint
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import RECOGNISED, Detection
+from sonofuse.registration.carry import Leg, Route, background_of
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.movement import deformation_size, landmark_rows
 from sonofuse.registration.plan import Plan
@@ -32,6 +33,7 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         if not image.provenance.paths
     )
     provenance = provenance_of(echo, scan, plan, Provenance(originals=frozenset(pathless)))
+    inverse = Lazy(transform.inverse)
     landmarks = Lazy(lambda: landmark_rows(alignment, start))
 
     def fingerprints() -> dict[str, str | None]:
@@ -44,7 +46,12 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         return found
 
     def scan_on_echo() -> Image:
-        return Image(resample(scan.volume, scan.grid, echo.grid, transform), echo.grid, provenance=provenance)
+        volume = resample(scan.volume, scan.grid, echo.grid, transform, outside=background_of(scan.volume))
+        return Image(volume, echo.grid, provenance=provenance)
+
+    def echo_in_scan() -> Image:
+        legs = {"echo": Leg(echo.grid, transform), "scan": Leg(scan.grid, inverse.value)}
+        return Route.towards("scan", legs, provenance).in_full(echo)
 
     def pictures() -> Pictures:
         stages: dict[str, Transform] = {"before": start, "rigid": alignment.rigid, "after": transform}
@@ -68,7 +75,8 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         ),
         options=plan.options,
         timings=timings,
-        _scan_to_echo=Lazy(transform.inverse),
+        _scan_to_echo=inverse,
+        _echo_in_scan=Lazy[Image | None](echo_in_scan),
         _scan_on_echo=Lazy(scan_on_echo),
         _landmarks=landmarks,
         _deformation=Lazy(lambda: deformation_size(alignment, echo, start)),

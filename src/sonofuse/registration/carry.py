@@ -1,8 +1,10 @@
 """Carrying images, labels, points and meshes between an echo and its scan."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,15 +12,17 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
+from sonofuse.core.labels import looks_like_labels
 from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.transforms import Transform
+from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.resample import resample
-from sonofuse.io.formats import PICTURES
-from sonofuse.io.images import Choice, ImageSource, Spacing, map_frames, read_image, read_labels
+from sonofuse.io.folders import PICTURES
+from sonofuse.io.images import ImageSource, map_frames, read_image, read_labels
 from sonofuse.io.meshes import is_mesh, moved, read_mesh
 from sonofuse.io.points import holds_points, read_points
-from sonofuse.io.reading import has_suffix
+from sonofuse.io.reading import check_size, has_suffix
 
 Side = Literal["echo", "scan"]
 
@@ -32,9 +36,6 @@ Cargo: TypeAlias = ImageSource | PointSet | _Mesh | Sequence[float] | Sequence[S
 Typed = TypeVar("Typed", Image, PointSet)
 """What arrives as the type that it left as."""
 
-_FEW_VALUES = 32
-_FLAT_SHARE = 0.7  # of a label map's voxels, at least this share equal their neighbour
-
 
 class Leg(NamedTuple):
     """One side's grid, and the transform that maps its points to the other side."""
@@ -43,68 +44,128 @@ class Leg(NamedTuple):
     onward: Transform
 
 
-def carry(
-    thing: Any,
-    to: Side,
-    legs: Mapping[str, Leg],
-    provenance: Provenance,
-    labels: bool | None,
-    series: Choice,
-    phase: Choice,
-    spacing: Spacing,
-) -> Any:
+@dataclass(frozen=True, eq=False)
+class Route:
     """Points move forwards, and voxels are fetched backwards."""
-    if to not in legs:
-        raise InputError(None, "The destination {} is unknown", "Choose to='echo' or to='scan'.", repr(to))
-    origin = "echo" if to == "scan" else "scan"
-    (home, forward), (grid, backward) = legs[origin], legs[to]
-    if is_path := isinstance(thing, str | os.PathLike):
-        thing = (
-            read_points(thing, origin)
-            if holds_points(thing)
-            else read_mesh(thing)
-            if is_mesh(thing)
-            else thing
-        )
-    if isinstance(thing, PointSet):
-        return replace(thing, positions=forward(thing.positions), provenance=provenance_of(thing, provenance))
-    if hasattr(thing, "cells"):
-        return moved(thing, forward(thing.points), provenance)
-    if isinstance(thing, np.ndarray | list | tuple) and np.ndim(thing) <= 2 and np.shape(thing)[-1:] == (3,):
-        return forward(thing)
 
-    image = read_image(thing, series=series, phase=phase, spacing=spacing)
-    if labels is None:
-        labels = (is_path and has_suffix(thing, ".seg.nrrd")) or looks_like_labels(image.volume)
-    if labels and is_path and has_suffix(thing, *PICTURES):  # its colours are labels, not Doppler
-        image = read_image(read_labels(thing), spacing=spacing)
-    source = image.grid if image.grid.spacing or image.grid.size != home.size else home
-    if source.spacing is None:
+    to: str
+    origin: str
+    home: Leg
+    destination: Leg
+    provenance: Provenance
+
+    @classmethod
+    def towards(cls, to: Side, legs: Mapping[str, Leg], provenance: Provenance) -> Route:
+        if to not in legs:
+            raise InputError(
+                None, "The destination {} is unknown", "Choose to='echo' or to='scan'.", repr(to)
+            )
+        origin = "echo" if to == "scan" else "scan"
+        return cls(to, origin, legs[origin], legs[to], provenance)
+
+    def carry(
+        self,
+        thing: Any,
+        labels: bool | None,
+        like: ImageSource | None,
+        resolution: float | None,
+        **reading: Any,
+    ) -> Any:
+        forward = self.home.onward
+        if (is_path := isinstance(thing, str | os.PathLike)) and holds_points(thing):
+            thing = read_points(thing, self.origin)
+        elif is_path and is_mesh(thing):
+            thing = read_mesh(thing)
+        if isinstance(thing, PointSet):
+            provenance = provenance_of(thing, self.provenance)
+            return replace(thing, positions=forward(thing.positions), provenance=provenance)
+        if hasattr(thing, "cells"):
+            return moved(thing, forward(thing.points), self.provenance)
+        if (
+            isinstance(thing, np.ndarray | list | tuple)
+            and np.ndim(thing) <= 2
+            and np.shape(thing)[-1:] == (3,)
+        ):
+            return forward(thing)
+
+        image = read_image(thing, **reading | {"third_axis": reading["third_axis"] or "space"})
+        if labels is None:
+            labels = bool(image.segments) or looks_like_labels(image.volume)
+        if labels and is_path and has_suffix(thing, *PICTURES):  # its colours are labels, not Doppler
+            image = read_image(read_labels(thing), spacing=reading["spacing"])
+        image = self._placed(read_labels(image) if labels else image)
+        grid = self.destination.grid if like is None else _grid_of(like)
+        if resolution is not None:
+            grid = self.covering(image.grid.corners, grid, resolution)
+        return self.onto(grid, image, labels).made_from(like)
+
+    def in_full(self, echo: Image) -> Image:
+        """An echo's whole field of view, at its own resolution and in its own type."""
+        coarse = echo.grid.with_step(3 * echo.grid.step.max())
+        shown = dilate(resample(echo.volume, echo.grid, coarse, nearest=True) != background_of(echo.volume))
+        points = coarse.points(shown) if shown.any() else echo.grid.corners
+        step = float(f"{echo.grid.step.prod() ** (1 / 3):.2g}")
+        grid = self.covering(points, self.destination.grid, step)
+        volume = resample(
+            echo.volume, echo.grid, grid, self.destination.onward, outside=background_of(echo.volume)
+        )
+        volume = volume if echo.volume.dtype.kind == "f" else np.rint(volume, out=volume)
+        return Image(volume.astype(echo.volume.dtype), grid, modality="us", provenance=self.provenance)
+
+    def covering(self, points: np.ndarray, along: Grid, step: float) -> Grid:
+        """Cubic voxels with the axes of a grid, around where some points land."""
+        if not 0 < step < 1e6:
+            raise InputError(None, f"The resolution is {step:g}", "Give it in mm, above 0.")
+        axes = np.linalg.qr(along.direction)[0]  # its slices' planes, even if it is sheared
+        axes *= np.sign(np.diag(axes.T @ along.direction))
+        axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
+        landed = self.home.onward(points) @ axes
+        size = np.ceil(np.minimum(np.ptp(landed, axis=0) / step, 1e9)).astype(int) + 1
+        check_size("The carried image", size)
+        return Grid(tuple(size), (step,) * 3, axes @ landed.min(axis=0), axes)
+
+    def onto(self, grid: Grid, image: Image, labels: bool = False) -> Image:
+        """Where it does not reach, an image has its own background, such as a CT's air."""
+        backward, background = self.destination.onward, 0 if labels else background_of(image.volume)
+
+        def move(frame: Image) -> Image:
+            known = np.ones(image.grid.shape, bool) if frame.field_of_view is None else frame.field_of_view
+            reached = resample(known, image.grid, grid, backward, nearest=True).view(bool)
+            if not reached.any():
+                raise InputError(image.name, "would land wholly outside the {}", self._other_way, self.to)
+            volume = resample(frame.volume, image.grid, grid, backward, nearest=labels, outside=background)
+            return replace(
+                frame, volume=volume, grid=grid, field_of_view=None if labels else reached, companions=()
+            )
+
+        return map_frames(image, move).made_from(image, self.provenance)
+
+    @property
+    def _other_way(self) -> str:
+        return f"If it belongs to the {self.to}, carry it with --to {self.origin}."
+
+    def _placed(self, image: Image) -> Image:
+        home = self.home.grid
+        if image.grid.spacing is None and image.grid.size != home.size:
+            raise InputError(
+                image.name, "has no spacing, and is not the size of the {}", "Give --spacing.", self.origin
+            )
+        if image.grid.spacing is None:
+            return map_frames(image, lambda frame: replace(frame, grid=home))
+        if image.grid.matches(self.destination.grid) and not image.grid.matches(home):
+            raise InputError(image.name, "is already on the grid of the {}", self._other_way, self.to)
+        return image
+
+
+def background_of(volume: np.ndarray) -> float:
+    """0, or the darkest value that is not rare where there are negative ones, as in a CT."""
+    return min(float(np.percentile(volume[::2, ::3, ::3], 0.5, method="lower")), 0.0)
+
+
+def _grid_of(like: ImageSource) -> Grid:
+    image = read_image(like)
+    if image.grid.spacing is None:
         raise InputError(
-            image.name, f"has no spacing, and is not the size of the {origin}", "Give --spacing."
+            image.name, "has no spacing, so it gives no grid", "Give --like an image that has one."
         )
-    remedy = f"If it belongs to the {to}, carry it with --to {origin}."
-    if source.matches(grid) and not source.matches(home):
-        raise InputError(image.name, f"is already on the grid of the {to}", remedy)
-
-    def move(frame: Image) -> Image:
-        known = np.ones(source.shape, bool) if frame.field_of_view is None else frame.field_of_view
-        reached = resample(known, source, grid, backward, nearest=True).view(bool)
-        if not reached.any():
-            raise InputError(image.name, f"would land wholly outside the {to}", remedy)
-        volume = resample(frame.volume, source, grid, backward, nearest=bool(labels))
-        return replace(frame, volume=volume, grid=grid, field_of_view=None if labels else reached)
-
-    return map_frames(read_labels(image) if labels else image, move).made_from(image, provenance)
-
-
-def looks_like_labels(volume: np.ndarray) -> bool:
-    """Whole numbers that are few, or that fill flat regions. Noise makes any real image neither."""
-    if volume.dtype.kind == "f" and not np.array_equal(volume, np.rint(volume)):
-        return False
-    rows = volume.reshape(-1, volume.shape[-1])
-    rows = rows[:: 1 + 2 * (rows.size // 2**22)]
-    values, counts = np.unique(rows, return_counts=True)
-    background, padding = values[counts.argmax()], values[0]
-    inside = ((rows != background) & (rows != padding))[:, 1:]
-    return len(values) <= _FEW_VALUES or bool((rows[:, 1:] == rows[:, :-1])[inside].mean() > _FLAT_SHARE)
+    return image.grid

@@ -20,7 +20,7 @@ from sonofuse.registration.tracking.track import TRACK_FILES
 from sonofuse.report.page import PAGE
 from sonofuse.report.slices import Pictures
 
-SCAN_ON_ECHO = "scan_on_echo.nii.gz"
+SCAN_ON_ECHO, ECHO_IN_SCAN = "scan_on_echo.nii.gz", "echo_in_scan.nii.gz"
 _FORWARD, _BACKWARD = "echo_to_scan.h5", "scan_to_echo.h5"
 _RIGID, _FIELD = "echo_to_scan_rigid.tfm", "echo_to_scan_field.nii.gz"
 _PICTURES = "pictures.json"
@@ -31,7 +31,9 @@ _FIELD_STEP = 3.0  # mm between the vectors of the displacement field
 def fusion_layout(*, report: bool = True, track: bool = False, regions: object = None, **_: Any) -> Layout:
     """The files that `register` and `save` will write with these options."""
     extras = (PAGE, _PICTURES) * report + TRACK_FILES * track + REGION_FILES * (regions is not None)
-    return Layout("fusion", (RECORD, _FORWARD, _BACKWARD, _RIGID, _FIELD, SCAN_ON_ECHO, *extras))
+    return Layout(
+        "fusion", (RECORD, _FORWARD, _BACKWARD, _RIGID, _FIELD, SCAN_ON_ECHO, ECHO_IN_SCAN, *extras)
+    )
 
 
 def write_transforms(

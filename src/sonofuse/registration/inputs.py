@@ -14,6 +14,7 @@ from sonofuse.core.modality import evident_modality, modality_named
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.provenance import provenance_of
 from sonofuse.core.transforms import Affine, PointMap, fit_rigid
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, read_labels, require_contrast
 from sonofuse.io.points import PointPairs, holds_points, read_point_pairs
 from sonofuse.io.reading import FilePath, parsing, read_text
@@ -103,12 +104,15 @@ def read_pair(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     echo_spacing: Spacing = None,
     scan_spacing: Spacing = None,
 ) -> tuple[Image, Image]:
     readers = (
-        lambda: read_image(echo, spacing=echo_spacing),
-        lambda: read_image(scan, series=series, phase=phase, spacing=scan_spacing),
+        lambda spacing=echo_spacing: read_image(echo, spacing=spacing, third_axis=third_axis),
+        lambda spacing=scan_spacing: read_image(
+            scan, series=series, phase=phase, spacing=spacing, third_axis=third_axis
+        ),
     )
     images = thread_map(lambda reader: reader(), readers)
     if spacing is not None:
@@ -119,7 +123,7 @@ def read_pair(
             cause = "One --spacing cannot tell which of the two images it is for"
             raise InputError(None, cause, "Give --echo-spacing and --scan-spacing instead.")
         for index in lacking or [0]:
-            images[index] = read_image(images[index], spacing=spacing)
+            images[index] = readers[index](spacing) if lacking else read_image(images[0], spacing=spacing)
     require_volume(images[0])
     if images[0].frames == 1:
         require_contrast(images[0])
@@ -142,6 +146,9 @@ def _require_echo_first(echo: Image, scan: Image) -> None:
 
 
 def require_volume(image: Image) -> None:
+    if image.grid.ndim == 2 and image.frames > 2:
+        remedy = "Registration needs 3D images. If its planes are slices, give three spacings with --spacing."
+        raise InputError(image.name, "is read as a 2D clip, not a volume", remedy)
     if min(image.grid.size) < 3:
         raise InputError(image.name, "is not a volume: it is {}", "Registration needs 3D images.", image.grid)
     if image.grid.spacing is None:
@@ -208,5 +215,8 @@ def _as_mapping(start: Any) -> PointMap | None:
 
 
 def _holds_transform(path: FilePath) -> bool:
-    """A .txt file may hold points or an ITK transform."""
-    return str(path).lower().endswith(".txt") and read_text(path).startswith("#Insight Transform")
+    """A .txt file may hold points, or a transform of ITK or elastix."""
+    from sonofuse.io.transforms import is_elastix
+
+    text = read_text(path) if str(path).lower().endswith(".txt") else ""
+    return text.startswith("#Insight Transform") or is_elastix(text)

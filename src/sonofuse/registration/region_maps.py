@@ -33,7 +33,7 @@ def read_regions(source: ImageSource, scan: Target) -> RegionMaps:
         )
     if not labels.volume.any():
         raise InputError(labels.name, "holds no regions", "Mark each with a whole number other than 0.")
-    return RegionMaps((labels,), {})
+    return RegionMaps((labels,), {label: segment.name for label, segment in labels.segments.items()})
 
 
 def _heart_regions(scan: Target) -> RegionMaps:

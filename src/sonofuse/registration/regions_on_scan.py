@@ -73,7 +73,7 @@ class Regions:
         covered = on_scan("coverage_on_scan").volume
         rows = (row for layer in labels.maps for row in _rows(layer, covered, found))
         named = (
-            {"label": row["label"], "name": labels.names[row["label"]]} | row if labels.names else row
+            {"label": row["label"], "name": labels.names.get(row["label"], "")} | row if labels.names else row
             for row in rows
         )
         return cls(tuple(named), on_scan)

@@ -9,6 +9,7 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.parallel import own_threads
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.core.provenance import provenance_of
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, require_contrast
 from sonofuse.models.catalogue import ModelSource
 from sonofuse.registration.assemble import assemble_fusion
@@ -49,6 +50,7 @@ def register(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     echo_spacing: Spacing = None,
     scan_spacing: Spacing = None,
     progress: Progress = silent,
@@ -98,6 +100,8 @@ def register(
         As for `read`, for the scan. Of several phases, end-diastole is taken by default.
     spacing : float or sequence of float, optional
         In mm, x first, for the image that has none; if both have one, in place of the echo's.
+    third_axis : {"space", "time"}, optional
+        space reads a stack of planes as a volume, whatever its file says.
     echo_spacing : float or sequence of float, optional
         The echo's spacing in mm, x first, in place of its file's.
     scan_spacing : float or sequence of float, optional
@@ -136,6 +140,7 @@ def register(
             series=series,
             phase=phase,
             spacing=spacing,
+            third_axis=third_axis,
             echo_spacing=echo_spacing,
             scan_spacing=scan_spacing,
         )

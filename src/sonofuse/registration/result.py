@@ -17,12 +17,14 @@ from sonofuse.core.lazy import Lazy
 from sonofuse.core.parallel import own_threads, thread_map
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.transforms import Affine, Transform
-from sonofuse.io.images import Choice, Spacing, write_image
+from sonofuse.io.axes import ThirdAxis
+from sonofuse.io.images import Choice, ImageSource, Spacing, write_image
 from sonofuse.io.outputs import staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import Fingerprinted, grid_from_record, grid_to_record, open_result, write_record
-from sonofuse.registration.carry import Cargo, Leg, Side, Typed, carry
+from sonofuse.registration.carry import Cargo, Leg, Route, Side, Typed
 from sonofuse.registration.folder import (
+    ECHO_IN_SCAN,
     SCAN_ON_ECHO,
     fusion_layout,
     read_pictures,
@@ -100,6 +102,7 @@ class Fusion:
     regions: Regions | None = None
     _scan_to_echo: Lazy[Transform]
     _scan_on_echo: Lazy[Image]
+    _echo_in_scan: Lazy[Image | None]
     _landmarks: Lazy[tuple[Mapping[str, Any], ...]]
     _deformation: Lazy[Mapping[str, float]]
     _pictures: Lazy[Pictures]
@@ -141,8 +144,18 @@ class Fusion:
 
     @property
     def scan_on_echo(self) -> Image:
-        """The scan on the echo's grid, and 0 where it does not reach."""
+        """The scan on the echo's grid, and its own background where it does not reach."""
         return self._scan_on_echo.value
+
+    @property
+    def echo_in_scan(self) -> Image | None:
+        """The echo in the scan's space, at its own resolution. A result from release 0.1.0 has none."""
+        return self._echo_in_scan.value
+
+    @property
+    def fingerprints(self) -> Mapping[str, str | None]:
+        """The SHA-256 of each image and model."""
+        return self._fingerprints.value
 
     @property
     def provenance(self) -> Provenance:
@@ -159,16 +172,20 @@ class Fusion:
         *,
         to: Side,
         labels: bool | None = None,
+        like: ImageSource | None = None,
+        resolution: float | None = None,
+        rigid: bool = False,
         force: bool = False,
         series: Choice = None,
         phase: Choice = None,
         spacing: Spacing = None,
+        third_axis: ThirdAxis = None,
     ) -> Any:
         """Carry an image, labels, points or a mesh between echo and scan.
 
         Parameters
         ----------
-        thing, to, labels, force, series, phase, spacing
+        thing, to, labels, like, resolution, rigid, force, series, phase, spacing, third_axis
             As for `sonofuse.apply`.
 
         Returns
@@ -176,17 +193,22 @@ class Fusion:
         Image, PointSet, array or meshio.Mesh
             Of the kind that was given.
         """
+        reading = {"series": series, "phase": phase, "spacing": spacing, "third_axis": third_axis}
+        return self.route(to, rigid=rigid, force=force).carry(thing, labels, like, resolution, **reading)
+
+    def route(self, to: Side, *, rigid: bool = False, force: bool = False) -> Route:
+        """The way from one side to the other, which `apply` and `export` share."""
         if self.verdict == "failed" and not force:
             remedy = "Register again; the report says what went wrong. Or give --force."
             raise InputError(None, "The registration failed, so nothing is carried through it", remedy)
-        legs = {
-            "echo": Leg(self.echo_grid, self.echo_to_scan),
-            "scan": Leg(self.scan_grid, self.scan_to_echo),
-        }
-        return carry(thing, to, legs, self.provenance, labels, series, phase, spacing)
+        forward, backward = (
+            (self.rigid, self.rigid.inverse()) if rigid else (self.echo_to_scan, self.scan_to_echo)
+        )
+        legs = {"echo": Leg(self.echo_grid, forward), "scan": Leg(self.scan_grid, backward)}
+        return Route.towards(to, legs, self.provenance)
 
     def save(self, folder: FilePath, *, report: bool = True, case: str | None = None) -> None:
-        """Write the transforms, the scan on the echo's grid, result.json and the report.
+        """Write the transforms, each image in the other's space, result.json and the report.
 
         Parameters
         ----------
@@ -212,6 +234,7 @@ class Fusion:
                 folder, self.echo_to_scan, self.scan_to_echo, self.rigid, self.echo_grid, self._stored
             ),
             lambda: write_image(self.scan_on_echo, folder / SCAN_ON_ECHO),
+            lambda: write_image(self.echo_in_scan, folder / ECHO_IN_SCAN) if self.echo_in_scan else None,
         ]
         thread_map(lambda job: job(), jobs)  # one's imports overlap another's kernels
         if report:
@@ -266,6 +289,9 @@ class Fusion:
                 regions=Regions.from_saved(saved) if record["regions"] else None,
                 _scan_to_echo=Lazy.ready(scan_to_echo),
                 _scan_on_echo=Lazy(lambda: saved.image(SCAN_ON_ECHO).made_from(inputs)),
+                _echo_in_scan=Lazy(
+                    lambda: saved.image(ECHO_IN_SCAN).made_from(inputs) if saved.holds(ECHO_IN_SCAN) else None
+                ),
                 _landmarks=Lazy.ready(tuple(record["landmarks"])),
                 _deformation=Lazy.ready(record["deformation"]),
                 _pictures=Lazy(lambda: read_pictures(saved)),
@@ -300,7 +326,7 @@ class Fusion:
             raise InputError(
                 None, "This result was saved without its report, which holds its pictures", "Register again."
             )
-        return fusion_figure(slices, self._headline)
+        return fusion_figure(slices, self.headline)
 
     @own_threads
     def _repr_html_(self) -> str:
@@ -308,14 +334,15 @@ class Fusion:
 
     def __repr__(self) -> str:
         lines = [
-            self._headline,
+            self.headline,
             *self.reasons,
             *(repr(extra) for extra in (self.track, self.regions) if extra),
         ]
         return "\n  ".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     @property
-    def _headline(self) -> str:
+    def headline(self) -> str:
+        """The verdict, the estimate and the method, in one line."""
         estimate = in_words(self.verdict, self.expected_error, self.error_bound)
         return f"Fusion: {estimate} ({'rigid' if self.options['rigid'] else 'deformable'}, by {self.method})"
 

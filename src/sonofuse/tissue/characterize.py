@@ -15,6 +15,7 @@ from sonofuse.core.lazy import Lazy
 from sonofuse.core.progress import Progress, silent
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.filters.field_of_view import doubt_about_cone
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.frames import frame_by_frame
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, read_labels, require_contrast
 from sonofuse.io.outputs import Layout
@@ -48,6 +49,7 @@ def characterize(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     progress: Progress = silent,
 ) -> Tissue | Any:
     """Map the probability of tissue in an ultrasound image or sequence.
@@ -76,7 +78,7 @@ def characterize(
         Stop the fit when no parameter moves by this much, by default 0.001.
     mixture : Mixture or path, optional
         Apply an earlier result's mixture.json, in place of a fit. It brings its own family and classes.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
     progress : callable, optional
         Called with the name of each step and the share of the work that is done.
@@ -125,7 +127,7 @@ def characterize(
         makers: list[Callable[[int | str], Mixture]] = [partial(Mixture, name, **stopping) for name in names]
         makers[0](classes)  # refuses bad options before any file is read
     progress("Reading", 0)
-    echo = read_image(image, series=series, phase=phase, spacing=spacing)
+    echo = read_image(image, series=series, phase=phase, spacing=spacing, third_axis=third_axis)
     if echo.frames == 1:
         require_contrast(echo)
     if looks_like_rf(echo.volume):

@@ -1,13 +1,12 @@
 """Opening DICOM files, folders and datasets. pydicom is slow to import, so it loads only when needed."""
 
-import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sonofuse.core.errors import InputError
+from sonofuse.io.archives import through_folder
 from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import has_suffix
 
@@ -25,14 +24,10 @@ def is_dicom(path: Path) -> bool:
     return (bare or cut) and not path.suffix[1:].isalpha()
 
 
-def open_file(path: Path) -> ImageProxy:
+def open_file(path: Path, series: int | str | None) -> ImageProxy:
     if path.name.upper() == "DICOMDIR":
-        return open_folder(path.parent, None)
-    return _open(path, [path], None)
-
-
-def open_folder(folder: Path, series: int | str | None) -> ImageProxy:
-    return _open(folder, dicom_files(folder), series)
+        return open_files(path.parent, dicom_files(path.parent), series)
+    return open_files(path, [path], series)
 
 
 def dicom_files(folder: Path) -> list[Path]:
@@ -42,24 +37,17 @@ def dicom_files(folder: Path) -> list[Path]:
 
 def open_datasets(datasets: Sequence[Any], series: int | str | None) -> ImageProxy:
     """pydicom's datasets. The reader takes pixels from files, so these pass through a private temporary folder."""
-    with tempfile.TemporaryDirectory() as folder:
+
+    def save_and_open(folder: Path) -> ImageProxy:
         for number, dataset in enumerate(datasets):
             stated = "TransferSyntaxUID" in getattr(dataset, "file_meta", ())
-            dataset.save_as(Path(folder, f"{number}.dcm"), implicit_vr=None if stated else True)
-        try:
-            return _in_memory(open_folder(Path(folder), series))
-        except InputError as error:
-            raise InputError("the dataset", error.cause, error.remedy, error.detail) from error
+            dataset.save_as(folder / f"{number}.dcm", implicit_vr=None if stated else True)
+        return replace(open_files(folder, dicom_files(folder), series), series=())
+
+    return through_folder("the dataset", save_and_open)
 
 
-def _in_memory(proxy: ImageProxy) -> ImageProxy:
-    frames = [proxy.read(index) for index in range(proxy.frames)]
-    return replace(
-        proxy, read=frames.__getitem__, series=(), companions=tuple(map(_in_memory, proxy.companions))
-    )
-
-
-def _open(source: Path, paths: list[Path], series: int | str | None) -> ImageProxy:
+def open_files(source: Path, paths: list[Path], series: int | str | None) -> ImageProxy:
     from sonofuse.io.dicom.series import open_series
 
     with warnings.catch_warnings():

@@ -1,6 +1,7 @@
 """The pixels of one DICOM file, a plane at a time."""
 
 import struct
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,15 @@ import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
-from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels import apply_color_lut, apply_modality_lut, convert_color_space, get_decoder
 
 from sonofuse.core.errors import InputError
+from sonofuse.io.dicom.codecs import DECODERS, decode, is_ycbcr
 from sonofuse.io.dicom.header import numbers, text
 from sonofuse.io.reading import check_size, cut_short, parsing
 
 _PIXEL_DATA = (b"\xe0\x7f\x10\0", b"\x7f\xe0\0\x10")
 _SEQUENCE_END = b"\xfe\xff\xdd\xe0"
-_PILLOW = (uid.JPEGBaseline8Bit, *uid.JPEG2000TransferSyntaxes)  # Pillow lets other threads run
 
 
 class Pixels:
@@ -38,6 +39,9 @@ class Pixels:
         self._palette = dataset.group_dataset(0x0028) if self._photometric == "PALETTE COLOR" else None
         if self._palette is not None:
             self._palette.file_meta = dataset.file_meta
+        self._table = dataset.group_dataset(0x0028) if "ModalityLUTSequence" in dataset else None
+        if self._table is not None:
+            self._table.file_meta = dataset.file_meta
 
     @property
     def is_grey(self) -> bool:
@@ -48,7 +52,23 @@ class Pixels:
         return self._syntax.is_encapsulated
 
     @property
+    def is_video(self) -> bool:
+        return self._syntax in uid.MPEGTransferSyntaxes
+
+    @property
+    def video(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            for start, length in self._fragments:
+                file.seek(start)
+                yield file.read(length)
+
+    @property
     def value_range(self) -> tuple[int, int]:
+        """Of what `read` gives."""
+        return self._stored_range if self._table is None else (0, 2**16 - 1)
+
+    @property
+    def _stored_range(self) -> tuple[int, int]:
         return (
             (-(2 ** (self._stored - 1)), 2 ** (self._stored - 1) - 1)
             if self._signed
@@ -65,7 +85,9 @@ class Pixels:
         check_size(self.path, self.size)
         if self._bits not in (8, 16, 32) or self.samples not in (1, 3) or not 0 < self._stored <= self._bits:
             raise InputError(self.path, "has an unsupported pixel layout", "Export it with 8 or 16 bits.")
-        if not self._syntax.is_transfer_syntax or (self.is_compressed and not _can_decode(self._syntax)):
+        if not self._syntax.is_transfer_syntax or (
+            self.is_compressed and self._syntax not in (*DECODERS, uid.RLELossless)
+        ):
             raise InputError(
                 self.path,
                 "is compressed as {}, which cannot be decoded",
@@ -82,16 +104,23 @@ class Pixels:
             raise cut_short(self.path)
 
     def read(self, index: int) -> np.ndarray:
-        """One plane as stored: (y, x), or (y, x, 3) in red, green and blue."""
+        """One plane, before any rescaling: (y, x), or (y, x, 3) in red, green and blue."""
         with parsing(self.path, "DICOM"):
-            plane = self._decode(self._compressed(index) if self.is_compressed else self._plain(index))
+            data = self._compressed(index) if self.is_compressed else self._plain(index)
+            plane = self._decode(data)
+            if plane.ndim == 3 and plane.itemsize == 1:
+                is_lossy = self._syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+                is_other = is_ycbcr(plane, self._photometric, data * is_lossy)
+                return convert_color_space(plane, "YBR_FULL", "RGB") if is_other else plane
+            if self._table is not None:
+                return apply_modality_lut(plane, self._table)
             if self._palette is not None:
                 colours = apply_color_lut(plane, self._palette)[..., :3]
                 return (colours >> 8 if colours.itemsize > 1 and self._deep_palette else colours).astype(
                     np.uint8
                 )
             return (
-                np.subtract(sum(self.value_range), plane, dtype=plane.dtype)
+                np.subtract(sum(self._stored_range), plane, dtype=plane.dtype)
                 if self._photometric == "MONOCHROME1"
                 else plane
             )
@@ -146,6 +175,14 @@ class Pixels:
         if self._syntax.is_deflated:
             return self._inflated[start : start + self._plane_bytes]
         with self.path.open("rb") as file:
+            file.seek(self._end_of_header + 4)
+            if (
+                self._bits == 8 and not self._syntax.is_little_endian and file.read(2) == b"OW"
+            ):  # swapped in pairs
+                odd = index * self._plane_bytes % 2
+                file.seek(start - odd)
+                words = np.frombuffer(file.read((odd + self._plane_bytes + 1) // 2 * 2), np.uint16)
+                return words.byteswap().tobytes()[odd:][: self._plane_bytes]
             file.seek(start)
             return file.read(self._plane_bytes)
 
@@ -158,19 +195,18 @@ class Pixels:
             return get_frame(file, index, number_of_frames=self.planes)
 
     def _decode(self, data: bytes) -> np.ndarray:
-        syntax, planar = self._syntax, self._planar
-        if syntax in (uid.JPEGLossless, uid.JPEGLosslessSV1):
-            from sonofuse.io.dicom.lossless_jpeg import decode
-
-            data = decode(data, (*self.size[::-1], self.samples)).astype(f"<u{self._bits // 8}").tobytes()
-            syntax, planar = uid.ExplicitVRLittleEndian, False
-        if not syntax.is_encapsulated and self.samples == 1:
-            order, sign = "<" if self._syntax.is_little_endian else ">", "i" if self._signed else "u"
-            kind = f"{order}{sign}{self._bits // 8}"
-            plane, spare = np.frombuffer(data, kind).reshape(self.size[::-1]), self._bits - self._stored
-            if spare and not self.value_range[0] <= plane.min() <= plane.max() <= self.value_range[1]:
-                return plane << spare >> spare  # the spare bits may hold an overlay
-            return plane
+        syntax, shape = self._syntax, self.size[::-1] + (3,) * (self.samples == 3)
+        kind = f"{'<' if syntax.is_little_endian else '>'}{'i' if self._signed else 'u'}{self._bits // 8}"
+        if syntax in DECODERS or (
+            not syntax.is_encapsulated and self.samples == 1
+        ):  # pydicom's way is far slower
+            plane = (
+                decode(syntax, data, shape).astype(kind) if syntax in DECODERS else np.frombuffer(data, kind)
+            )
+            (low, high), spare = self._stored_range, self._bits - self._stored
+            if spare and not low <= plane.min() <= plane.max() <= high:
+                plane = plane << spare >> spare  # the spare bits hold an overlay, or lack the sign
+            return plane.reshape(shape)
         options: dict[str, Any] = {
             "rows": self.size[1],
             "columns": self.size[0],
@@ -180,17 +216,9 @@ class Pixels:
             "bits_stored": self._stored,
             "pixel_representation": int(self._signed),
             "photometric_interpretation": self._photometric,
-            "planar_configuration": int(planar),
+            "planar_configuration": int(self._planar),
             "pixel_keyword": "PixelData",
             "pixel_vr": "OB",
-            "decoding_plugin": "pillow" if self._syntax in _PILLOW else "",
         }
         source = encapsulate([data]) if syntax.is_encapsulated else data + bytes(len(data) % 2)
-        return get_decoder(syntax).as_array(source, **options)[0]
-
-
-def _can_decode(syntax: uid.UID) -> bool:
-    try:
-        return get_decoder(syntax).is_available
-    except NotImplementedError:
-        return False
+        return get_decoder(syntax).as_array(source, raw=True, **options)[0]

@@ -1,5 +1,6 @@
 """Where and when each plane of a classic or an enhanced multi-frame file was taken."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -32,25 +33,29 @@ class Plane:
     """Sorts the planes of one position by time."""
     contrast: tuple[str, ...]
     """Differs between planes that show different things: magnitude and phase, or two echoes."""
+    acquisition: str
 
 
 def read_planes(dataset: pydicom.Dataset, pixels: Pixels) -> list[Plane]:
     """Empty for a file that does not place its planes in space."""
-    if "PerFrameFunctionalGroupsSequence" not in dataset:
-        placed = "ImagePositionPatient" in dataset and pixels.planes == 1
-        planes = [_plane(dataset, dataset, pixels, 0)] if placed else []
+    if (
+        "ImagePositionPatient" in dataset and pixels.planes == 1
+    ):  # even beside the stray groups that some tools add
+        planes = [_plane(dataset, dataset, pixels, 0)]
+    elif "PerFrameFunctionalGroupsSequence" not in dataset:
+        planes = []
     else:
         if len(dataset.PerFrameFunctionalGroupsSequence) != pixels.planes:
             raise cut_short(pixels.path)
         planes = [
             _plane(dataset, values, pixels, index)
-            for index, values in enumerate(_functional_groups(dataset))
+            for index, values in enumerate(functional_groups(dataset))
             if text(values, "DataType") in ("", "TISSUE_INTENSITY")  # ultrasound may add planes of flow
         ]
     return planes if all(len(p.position) == 3 and len(p.orientation) == 6 for p in planes) else []
 
 
-def _functional_groups(dataset: pydicom.Dataset) -> Iterator[pydicom.Dataset]:
+def functional_groups(dataset: pydicom.Dataset) -> Iterator[pydicom.Dataset]:
     """For each plane, the values of its own groups and of the shared ones, side by side."""
 
     def flatten(groups: pydicom.Dataset) -> dict:
@@ -85,6 +90,10 @@ def _plane(dataset: pydicom.Dataset, values: pydicom.Dataset, pixels: Pixels, in
         padding -= 2**16  # a signed value that was stored as unsigned
     trigger = binary("NominalCardiacTriggerDelayTime")
     trigger = first("TriggerTime") if trigger is None else trigger
+    share, siemens = (
+        binary("NominalPercentageOfCardiacPhase"),
+        re.search(r"TP(\d+)PC", text(dataset, "ScanOptions")),
+    )
     return Plane(
         pixels,
         index,
@@ -94,7 +103,7 @@ def _plane(dataset: pydicom.Dataset, values: pydicom.Dataset, pixels: Pixels, in
         abs(first("SpacingBetweenSlices", "SliceThickness") or 1.0),
         (slope, intercept),
         padding if padding is not None and padding * slope + intercept < _AIR else None,
-        binary("NominalPercentageOfCardiacPhase"),
+        float(siemens[1]) if share is None and siemens else share,
         trigger,
         (
             trigger or 0,
@@ -104,5 +113,10 @@ def _plane(dataset: pydicom.Dataset, values: pydicom.Dataset, pixels: Pixels, in
             numbers(dataset, "InstanceNumber"),
             index,
         ),
-        tuple(text(values, key) for key in ("ImageType", "FrameType", "EchoNumbers")),
+        (
+            text(values, "ImageType") or text(values, "FrameType"),
+            *(text(values, key) for key in ("EchoNumbers", "ComplexImageComponent")),
+            str(binary("EffectiveEchoTime")),
+        ),
+        text(dataset, "AcquisitionNumber"),
     )

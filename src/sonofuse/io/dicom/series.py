@@ -4,10 +4,12 @@ import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
 
+import numpy as np
 from pydicom import Dataset
-from pydicom.uid import UID
+from pydicom.uid import UID, MRSpectroscopyStorage
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.modality import ALIASES
@@ -15,12 +17,14 @@ from sonofuse.io.dicom import ultrasound
 from sonofuse.io.dicom.header import read_header, text
 from sonofuse.io.dicom.pixels import Pixels
 from sonofuse.io.dicom.planes import Plane, read_planes
+from sonofuse.io.dicom.segments import open_segmentation
 from sonofuse.io.dicom.stacks import normal_of, open_stack, places
 from sonofuse.io.listing import SeriesEntry, SeveralSeriesError, listed
 from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import cut_short, parsing
 
 _VENDOR_GROUPS = (0x200D, 0x7FE1)  # where Philips and GE keep their raw data
+_DRAWN = ("SEG", "RTSTRUCT")
 _DIRECTORY = "1.2.840.10008.1.3.10"
 
 
@@ -34,6 +38,7 @@ class _Candidate:
     description: str
     modality: str
     space: str
+    study: str
     size: tuple[int, ...] = ()
     frames: int = 1
     planes: list[Plane] = field(default_factory=list)
@@ -55,6 +60,13 @@ class _Candidate:
             return open_stack(source, self.planes, self.kind)
         with parsing(self.path, "DICOM"):
             dataset, end = read_header(self.path)
+            if self.modality == "SEG":
+                return open_segmentation(self.path, dataset)
+            if self.modality == "RTSTRUCT":
+                remedy = (
+                    "Convert it to a label map with 3D Slicer's SlicerRT extension, or with dcmrtstruct2nii."
+                )
+                raise InputError(self.path, "is an RTSTRUCT, whose contours are not read", remedy)
             if "Rows" not in dataset:
                 ultrasound.refuse_proprietary(dataset, self.path, end, end)
                 raise InputError(
@@ -63,7 +75,9 @@ class _Candidate:
             return ultrasound.open_clip(dataset, Pixels(self.path, dataset, end), self.kind)
 
     def __str__(self) -> str:
-        size = "×".join(map(str, self.size[: 2 if self.size[2:] == (1,) else 3])) or "no standard image"
+        size = "×".join(map(str, self.size[: 2 if self.size[2:] == (1,) else 3])) or (
+            "labels" if self.modality in _DRAWN else "no standard image"
+        )
         frames = f", {self.frames} {'phases' if self.planes else 'frames'}" if self.frames > 1 else ""
         merged = f" (series {', '.join(self.numbers)})" if len(self.numbers) > 1 else ""
         name = self.description if self.planes else f"{self.description} {self.path.name}".strip()
@@ -77,7 +91,12 @@ def open_series(source: Path, paths: list[Path], series: int | str | None) -> Im
     listing = tuple(SeriesEntry(key, c.kind, c.size, c.frames, str(c)) for key, c in candidates.items())
     if series is None:
         # One volume among scouts, screenshots and single slices is plainly what is meant.
-        chosen = [key for key, found in candidates.items() if found.size[2:] > (1,)] or list(candidates)
+        chosen = [key for key, found in candidates.items() if found.size[2:] > (1,)]
+        chosen = (
+            chosen
+            or [key for key, found in candidates.items() if found.modality not in _DRAWN]
+            or list(candidates)
+        )
         chosen = [
             key
             for key in chosen
@@ -110,15 +129,19 @@ def open_series(source: Path, paths: list[Path], series: int | str | None) -> Im
 def _gather(paths: list[Path]) -> list[_Candidate]:
     """A candidate for each unplaced file, and for each view and contrast within a series."""
     clips: list[_Candidate] = []
-    views: dict[tuple, list[_Candidate]] = defaultdict(list)
-    seen = set()
+    views: dict[str, dict[tuple, list[_Candidate]]] = defaultdict(lambda: defaultdict(list))
+    seen, spaces = set(), Counter[str]()
     for path in paths:
         with parsing(path, "DICOM"):
             dataset, end = read_header(path)
+            if text(dataset, "Modality") in _DRAWN:
+                clips.append(_candidate(path, dataset))
+                continue
             if "BitsAllocated" not in dataset:
                 clips += _without_pixels(path, dataset)
                 continue
             pixels = Pixels(path, dataset, end)
+            spaces[text(dataset, "FrameOfReferenceUID")] += 1
             planes, series = read_planes(dataset, pixels), text(dataset, "SeriesInstanceUID")
             if not planes:
                 grid, frames, _ = ultrasound.layout(dataset, pixels)
@@ -130,15 +153,68 @@ def _gather(paths: list[Path]) -> list[_Candidate]:
                     plane.position,
                     plane.order,
                     plane.percentage,
+                    plane.contrast,
                 )
                 if identity in seen:  # the same file, copied twice
                     continue
                 seen.add(identity)
-                known = views[series, plane.contrast]
+                known = views[series][plane.contrast]
                 if not (stack := next((view for view in known if _parallel(view.planes[0], plane)), None)):
                     known.append(stack := _candidate(path, dataset))
                 stack.planes.append(plane)
-    return [_measured(stack) for known in views.values() for stack in known] + clips
+    stacks = (
+        stack
+        for known in views.values()
+        for stack in _rejoined([one for some in known.values() for one in some])
+    )
+    parts = [_measured(part) for stack in stacks for part in _passes(stack)]
+    is_scattered = (
+        len(spaces) == spaces.total() > 2
+    )  # by an anonymiser, so that only the study tells what belongs together
+    return [replace(part, space=part.study) if is_scattered else part for part in parts] + clips
+
+
+def _rejoined(stacks: list[_Candidate]) -> list[_Candidate]:
+    """Of one series. Parts that differ only in a late value of ImageType, and share no position, are one volume."""
+
+    def kind(stack: _Candidate) -> tuple:
+        image_type, *rest = stack.planes[0].contrast
+        return image_type.split("\\")[2:3], rest
+
+    def goes_on(one: _Candidate, other: _Candidate) -> bool:
+        alike = kind(one) == kind(other) and _parallel(one.planes[0], other.planes[0])
+        return alike and len(places(one.planes + other.planes)) == len(places(one.planes)) + len(
+            places(other.planes)
+        )
+
+    joined: list[_Candidate] = []
+    for stack in stacks:
+        if earlier := next((one for one in joined if goes_on(one, stack)), None):
+            earlier.planes += stack.planes
+        else:
+            joined.append(stack)
+    return joined
+
+
+def _passes(stack: _Candidate) -> list[_Candidate]:
+    """Acquisitions that cover the same stretch out of step are separate images. Slabs that follow on are not."""
+    passes = defaultdict(list)
+    for plane in stack.planes:
+        passes[plane.acquisition].append(plane)
+    normal = normal_of(stack.planes[0])
+    depths = [np.unique(np.round([plane.position @ normal for plane in some], 1)) for some in passes.values()]
+
+    def interleave(one: np.ndarray, other: np.ndarray) -> bool:
+        shared = min(one[-1], other[-1]) - max(one[0], other[0])
+        apart = np.abs(one[:, None] - other).min() > 0.15
+        return min(len(one), len(other)) > 3 and apart and shared > 0.5 * min(np.ptp(one), np.ptp(other))
+
+    if stack.modality != "CT" or not any(interleave(*pair) for pair in combinations(depths, 2)):
+        return [stack]
+    return [
+        replace(stack, planes=some, description=f"{stack.description} acquisition {number}".strip())
+        for number, some in sorted(passes.items())
+    ]
 
 
 def _without_pixels(path: Path, dataset: Dataset) -> list[_Candidate]:
@@ -147,15 +223,22 @@ def _without_pixels(path: Path, dataset: Dataset) -> list[_Candidate]:
     if modality == "US" and "Rows" not in dataset and any(map(dataset.private_creators, _VENDOR_GROUPS)):
         return [_candidate(path, dataset)]
     kind = UID(text(dataset.file_meta, "MediaStorageSOPClassUID") or text(dataset, "SOPClassUID"))
-    if "Image Storage" in kind.name or "Rows" in dataset or not (modality or kind == _DIRECTORY):
+    if (
+        "Image Storage" in kind.name
+        or ("Rows" in dataset and kind != MRSpectroscopyStorage)
+        or not (modality or kind == _DIRECTORY)
+    ):
         raise cut_short(path) if kind else ValueError("no DICOM header")
     return []
 
 
 def _candidate(path: Path, dataset: Dataset) -> _Candidate:
     uid, number, modality = (text(dataset, key) for key in ("SeriesInstanceUID", "SeriesNumber", "Modality"))
-    space = text(dataset, "FrameOfReferenceUID") or text(dataset, "StudyInstanceUID")
-    return _Candidate(path, [uid], [number], str(dataset.get("SeriesDescription") or ""), modality, space)
+    study = text(dataset, "StudyInstanceUID")
+    space = text(dataset, "FrameOfReferenceUID") or study
+    return _Candidate(
+        path, [uid], [number], str(dataset.get("SeriesDescription") or ""), modality, space, study
+    )
 
 
 def _parallel(a: Plane, b: Plane) -> bool:

@@ -1,18 +1,21 @@
 """Parallel planes, in any order and with any gaps, as a volume for each cardiac phase."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
+from sonofuse.io.annotations import frame_times
 from sonofuse.io.dicom.planes import Plane
 from sonofuse.io.proxy import ImageProxy, check_grid
 from sonofuse.io.reading import check_size
 
 _SAME_PLACE = 0.02  # mm
 _ON_GRID = 0.05  # of the distance between slices
+_TWICE = "Some slices were taken twice. The later one is kept."
 _GAP = 1.5  # slices further apart than this many steps have one missing between them
 
 
@@ -33,13 +36,19 @@ def open_stack(source: Path, planes: list[Plane], modality: str | None) -> Image
     for pixels in dict.fromkeys(plane.pixels for plane in planes):
         pixels.check(pixels.planes)
     dtype = _rescaled_type(planes)
+    triggers = [
+        np.median([np.nan if plane.trigger is None else plane.trigger for plane in at]) for at in phases
+    ]
     return ImageProxy(
-        grid,
+        grid if planes[0].spacing else replace(grid, spacing=None),
         lambda index: _assemble(phases[index], grid, dtype),
         len(phases),
         modality,
         notes + more,
         percentages,
+        times=frame_times(triggers, len(phases)),
+        slice_distance=None if planes[0].spacing else grid.step[2],
+        instances=tuple(tuple(dict.fromkeys(plane.pixels.path for plane in phase)) for phase in phases),
     )
 
 
@@ -75,9 +84,7 @@ def _grid(planes: list[Plane]) -> tuple[Grid, tuple[str, ...]]:
         across = (offsets[-1] if tilted else normal * depths[-1]) / (count - 1)
     axes = np.column_stack([first.orientation[:3], first.orientation[3:], across])
     lengths = np.linalg.norm(axes, axis=0)
-    spacing = (*first.spacing, lengths[2]) if len(first.spacing) == 2 else None
-    if spacing is None and count > 1:
-        raise InputError(first.pixels.path, "has positions but no pixel spacing", "Export the series again.")
+    spacing = (*(first.spacing or (1, 1)), lengths[2])
     return Grid((*first.pixels.size, count), spacing, np.array(first.position), axes / lengths), tuple(notes)
 
 
@@ -86,9 +93,9 @@ def _phases(
 ) -> tuple[list[list[Plane]], tuple[float, ...], tuple[str, ...]]:
     """The planes of each phase, its percentage of the heartbeat if known, and notes."""
     shares = {plane.percentage for at in slices for plane in at}
+    slices, notes = _without_repeats(slices) if None in shares else (slices, ())
     count = Counter(sorted(map(len, slices), reverse=True)).most_common(1)[0][0]
     percentages: tuple[float, ...] = ()
-    notes: tuple[str, ...] = ()
     labelled = all(len({plane.percentage for plane in at}) == len(at) for at in slices)
     if None not in shares and labelled and len(shares) == max(map(len, slices)):
         percentages = tuple(sorted(share for share in shares if share is not None))
@@ -100,17 +107,14 @@ def _phases(
     elif all(len(at) == count for at in slices):
         columns = [list(column) for column in zip(*slices, strict=True)]
     elif count == 1:
-        columns, notes = (
-            [[at[-1] for at in slices]],
-            ("Some slices were taken twice. The later one is kept.",),
-        )
+        columns, notes = [[at[-1] for at in slices]], (_TWICE,)
     elif all(plane.trigger is not None for at in slices for plane in at):
         times = np.median([[plane.trigger or 0 for plane in at] for at in slices if len(at) == count], axis=0)
         columns = [
             [at[i] if len(at) == count else min(at, key=lambda p: abs(p.trigger - time)) for at in slices]
             for i, time in enumerate(times)
         ]
-        notes = ("The slices have different numbers of phases, and are matched by trigger time.",)
+        notes += ("The slices have different numbers of phases, and are matched by trigger time.",)
     else:
         raise InputError(
             source,
@@ -119,6 +123,18 @@ def _phases(
             "Files are probably missing: export the series again.",
         )
     return columns, percentages, notes
+
+
+def _without_repeats(slices: list[list[Plane]]) -> tuple[list[list[Plane]], tuple[str, ...]]:
+    """Where one run of slices has twice the images of the rest, they were taken again, and the later take is kept."""
+    counts = np.array([len(at) for at in slices])
+    least, repeated = counts.min(), np.flatnonzero(counts > counts.min())
+    if not len(repeated) or (counts[repeated] != 2 * least).any() or np.ptp(repeated) >= len(repeated):
+        return slices, ()
+    if any(len({plane.trigger for plane in slices[index]}) > least for index in repeated):  # more phases
+        return slices, ()
+    later = [sorted(at, key=lambda plane: plane.order[3:])[-least:] for at in slices]
+    return [sorted(at, key=lambda plane: plane.order) for at in later], (_TWICE,)
 
 
 def _rescaled_type(planes: list[Plane]) -> np.dtype:
@@ -148,7 +164,7 @@ def _assemble(phase: list[Plane], grid: Grid, dtype: np.dtype) -> np.ndarray:
             planes[i] += dtype.type(intercept)
         if plane.padding is not None:
             np.equal(stored, plane.padding, out=unknown[i])
-        if shifted := grid.spacing is not None and np.abs(indices[i, :2]).max() > 0.25:
+        if shifted := plane.spacing and np.abs(indices[i, :2]).max() > 0.25:
             from scipy.ndimage import shift
 
             by = (indices[i, 1], indices[i, 0], 0)[: stored.ndim]

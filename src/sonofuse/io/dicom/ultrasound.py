@@ -1,4 +1,4 @@
-"""Ultrasound files, whose planes are moments in time unless a vendor's tags make them slices."""
+"""Ultrasound files, whose planes are moments in time unless their tags make them slices."""
 
 import mmap
 import struct
@@ -10,15 +10,20 @@ import pydicom
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import RAS_SIGNS, Grid
+from sonofuse.io.annotations import frame_times
+from sonofuse.io.archives import through_folder
 from sonofuse.io.dicom.header import GE_EXPORT, numbers, private, text
 from sonofuse.io.dicom.pixels import Pixels
 from sonofuse.io.proxy import ImageProxy, check_grid
+from sonofuse.io.reading import cut_short
+from sonofuse.io.video import open_video
 
 _PHILIPS_CARTESIAN = "1.2.840.113543.6.6.1.3.10002"
 _AFFINITI = "Philips US Imaging DD 036"
 _CREATORS_BYTES = 4096  # GE's group follows the pixels, and starts with the names of its creators
 _CENTIMETRES = 3
 _IMAGE_2D = 1
+_SLICE_DISTANCE, _SLICE_LOCATIONS = 0x00180088, 0x00182005
 
 
 def layout(dataset: pydicom.Dataset, pixels: Pixels) -> tuple[Grid, int, tuple[str, ...]]:
@@ -39,14 +44,55 @@ def layout(dataset: pydicom.Dataset, pixels: Pixels) -> tuple[Grid, int, tuple[s
         )
         return Grid((*pixels.size, slices), spacing), pixels.planes // slices, ()
     spacing, notes = _region_spacing(dataset, pixels)
-    return Grid(pixels.size, spacing or numbers(dataset, "PixelSpacing")[1::-1] or None), pixels.planes, notes
+    stated = numbers(dataset, "PixelSpacing")[1::-1]
+    spacing = spacing or (() if stated == (1, 1) else stated)  # a placeholder
+    if pixels.planes > 1 and text(dataset, "ManufacturerModelName") == "Artemis":
+        step = numbers(dataset, "PixelAspectRatio")[0] / 1000
+        return Grid((*pixels.size, pixels.planes), (step,) * 3), 1, ()
+    if pixels.planes > 1 and (distance := _slice_distance(dataset)) is not None:
+        return (
+            Grid((*pixels.size, pixels.planes), (*spacing, distance) if spacing and distance else None),
+            1,
+            notes,
+        )
+    return Grid(pixels.size, spacing or None), pixels.planes, notes
+
+
+def _slice_distance(dataset: pydicom.Dataset) -> float | None:
+    """None unless the frames are slices, and 0 if they have no even distance."""
+    pointers = np.ravel(dataset.get("FrameIncrementPointer") or ())
+    if _SLICE_LOCATIONS in pointers:
+        gaps = np.abs(np.diff(numbers(dataset, "SliceLocationVector") or (0, 0)))
+        return float(gaps.mean()) * bool(np.ptp(gaps) <= 0.05 * gaps.mean())
+    distance = abs((numbers(dataset, "SpacingBetweenSlices") or (0,))[0])
+    return distance if _SLICE_DISTANCE in pointers or (distance and not _intervals(dataset)) else None
+
+
+def _intervals(dataset: pydicom.Dataset) -> tuple[float, ...]:
+    """Between frames, in ms: one for all, or one before each."""
+    rates = numbers(dataset, "CineRate") or numbers(dataset, "RecommendedDisplayFrameRate")
+    stated = numbers(dataset, "FrameTimeVector") or numbers(dataset, "FrameTime")
+    return stated or tuple(1000 / rate for rate in rates if rate)
+
+
+def _open_video(pixels: Pixels) -> ImageProxy:
+    def save_and_open(folder: Path) -> ImageProxy:
+        with (path := folder / "video").open("wb") as file:
+            file.writelines(pixels.video)
+        return open_video(path, pixels.path)
+
+    video = through_folder(pixels.path, save_and_open)
+    if video.frames < pixels.planes or video.grid.size[:2] != pixels.size:
+        raise cut_short(pixels.path)
+    return video
 
 
 def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) -> ImageProxy:
     grid, frames, notes = layout(dataset, pixels)
     check_grid(pixels.path, grid, frames)
     slices = grid.size[2]
-    pixels.check(frames * slices)
+    if not (video := _open_video(pixels) if pixels.is_video else None):
+        pixels.check(frames * slices)
     if grid.ndim == 2:
         refuse_proprietary(dataset, pixels.path, *pixels.extent)
         if _contains(pixels.path, b"GEMS_Ultrasound_MovieGroup", pixels.extent[1], _CREATORS_BYTES):
@@ -57,10 +103,23 @@ def open_clip(dataset: pydicom.Dataset, pixels: Pixels, modality: str | None) ->
     )
 
     def read(frame: int) -> np.ndarray:
-        voxels = np.stack([pixels.read(frame * slices + z) for z in range(slices)])
+        planes = range(frame * slices, (frame + 1) * slices)
+        voxels = np.stack([video.read(index)[0] if video else pixels.read(index) for index in planes])
         return voxels if (slope, intercept) == (1, 0) else voxels * np.float32(slope) + np.float32(intercept)
 
-    return ImageProxy(grid, read, frames, modality, notes)
+    intervals = _intervals(dataset)
+    elapsed = np.cumsum(intervals * frames if len(intervals) == 1 else intervals)
+    times, is_silent = frame_times(elapsed - elapsed[:1], frames), grid.ndim == 2 and not (intervals or video)
+    return ImageProxy(
+        grid,
+        read,
+        frames,
+        modality,
+        notes,
+        times=times,
+        is_silent=is_silent,
+        instances=((pixels.path,),) * frames,
+    )
 
 
 def refuse_proprietary(dataset: pydicom.Dataset, path: Path, start: int, stop: int) -> None:

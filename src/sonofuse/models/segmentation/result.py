@@ -13,13 +13,12 @@ from sonofuse.core.provenance import Provenance
 from sonofuse.io.images import write_image
 from sonofuse.io.ledger import RECORD
 from sonofuse.io.meshes import read_mesh, write_mesh
-from sonofuse.io.nrrd import write_segmentation
 from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import open_result, write_record
 from sonofuse.io.tables import write_table
 from sonofuse.report.page import PAGE, embed
-from sonofuse.report.segmentation import STRUCTURE_COLOURS, Views, segmentation_page
+from sonofuse.report.segmentation import Views, segmentation_page
 
 if TYPE_CHECKING:
     from meshio import Mesh
@@ -92,8 +91,7 @@ class Segmentation:
         """
         with staged_folder(folder, segmentation_layout(report=report), self) as staged:
             write_image(self.labels, staged / _LABELS)
-            segments = {label: (name, STRUCTURE_COLOURS[label - 1]) for name, label in STRUCTURES.items()}
-            write_segmentation(staged / _SEGMENTS, self.labels.frame(self.end_diastole), segments)
+            write_image(self.labels.frame(self.end_diastole), staged / _SEGMENTS)
             for name, mesh in self.meshes.items():
                 write_mesh(mesh, staged / _MESH.format(name))
             write_table(staged / _TABLE, self.rows)

@@ -8,11 +8,13 @@ import numpy as np
 from sonofuse.anatomy.structures import STRUCTURES
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image, sequence
+from sonofuse.core.labels import Segment
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.modality import modality_named
 from sonofuse.core.parallel import own_threads
 from sonofuse.core.progress import Progress, silent
 from sonofuse.core.provenance import provenance_of
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, require_contrast
 from sonofuse.models.catalogue import load_model, model_for
 from sonofuse.models.detection import RECOGNISED, SURE, Detection
@@ -21,7 +23,9 @@ from sonofuse.models.recognition import recognise_modality
 from sonofuse.models.segmentation.measures import chamber_size, ejection_fraction, table_rows
 from sonofuse.models.segmentation.outlines import Outlines
 from sonofuse.models.segmentation.result import Segmentation
-from sonofuse.report.segmentation import cut_views
+from sonofuse.report.segmentation import STRUCTURE_COLOURS, cut_views
+
+_SEGMENTS = {label: Segment(name, STRUCTURE_COLOURS[label - 1]) for name, label in STRUCTURES.items()}
 
 
 @own_threads
@@ -32,6 +36,7 @@ def segment(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     progress: Progress = silent,
 ) -> Segmentation:
     """Label the heart's chambers and great arteries, and measure those that are in view.
@@ -42,7 +47,7 @@ def segment(
         An echo, 2D or 3D, a CT or an MR; or a sequence of them.
     modality : {"us", "ct", "mr"}, optional
         us, ct or mr. By default it is read from the file or its values.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
     progress : callable, optional
         Called with the name of each step and the share of the work that is done.
@@ -62,7 +67,7 @@ def segment(
     >>> 50 < heart.volumes["lv"] < 400, heart.volumes["la"]
     (True, None)
     """
-    source = read_image(image, series=series, phase=phase, spacing=spacing)
+    source = read_image(image, series=series, phase=phase, spacing=spacing, third_axis=third_axis)
     require_contrast(source)
 
     @cache
@@ -96,7 +101,9 @@ def segment(
     shown, provenance = frames[fullest], provenance_of(source, model)
 
     def labels(index: int) -> Image:
-        return Image(frames[index].labels_on(source.grid), source.grid, provenance=provenance)
+        return Image(
+            frames[index].labels_on(source.grid), source.grid, provenance=provenance, segments=_SEGMENTS
+        )
 
     return Segmentation(
         modality=modality,
@@ -104,7 +111,7 @@ def segment(
         ejection_fraction=ejection_fraction(frames),
         end_diastole=fullest,
         notes=(*source.notes, *first(model).notes, *_doubts(frames, shown)),
-        _labels=Lazy(partial(sequence, labels, source.frames)),
+        _labels=Lazy(partial(sequence, labels, source.frames, source.times)),
         _meshes=Lazy(
             lambda: {
                 name: shown.by_label[label].mesh()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.parallel import own_threads
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image
 from sonofuse.models.catalogue import ModelSource
 from sonofuse.registration.assemble import assemble_fusion
@@ -79,6 +80,7 @@ def prepare(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
 ) -> PreparedScan:
     """Read a scan once, for any number of echo frames.
 
@@ -88,7 +90,7 @@ def prepare(
         A CT, an MR or another echo.
     modality, method, rigid, echo_model, scan_model, start : optional
         As for `register`.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`, for the scan.
 
     Returns
@@ -106,7 +108,7 @@ def prepare(
     >>> [scan.follow(frame).verdict for frame in ["demo/echo.nii.gz"] * 2]
     ['good', 'good']
     """
-    image = read_image(scan, series=series, phase=phase, spacing=spacing)
+    image = read_image(scan, series=series, phase=phase, spacing=spacing, third_axis=third_axis)
     return PreparedScan(
         Follower(make_plan(image, image.grid, modality, method, rigid, echo_model, scan_model, start))
     )

@@ -11,6 +11,7 @@ from sonofuse.core.image import Image
 from sonofuse.core.progress import Progress, silent
 from sonofuse.core.provenance import provenance_of
 from sonofuse.filters.field_of_view import find_cone
+from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.frames import frame_by_frame
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, read_labels, require_contrast
 from sonofuse.tissue.result import Tissue
@@ -32,6 +33,7 @@ def speckle(
     series: Choice = None,
     phase: Choice = None,
     spacing: Spacing = None,
+    third_axis: ThirdAxis = None,
     progress: Progress = silent,
 ) -> Speckle:
     """Map the Nakagami and homodyned K parameters of an ultrasound image or sequence.
@@ -50,7 +52,7 @@ def speckle(
         The image is log-compressed, with this many dB from black to white: undo that first.
     regions : path, or any image that `read` takes, optional
         Labels. The result then has a row of statistics for each, in regions.csv.
-    series, phase, spacing : optional
+    series, phase, spacing, third_axis : optional
         As for `read`.
     progress : callable, optional
         Called with the name of each step and the share of the work that is done.
@@ -77,7 +79,7 @@ def speckle(
     1.0
     """
     progress("Reading", 0)
-    echo = read_image(image, series=series, phase=phase, spacing=spacing)
+    echo = read_image(image, series=series, phase=phase, spacing=spacing, third_axis=third_axis)
     require_contrast(echo)
     window = usual_window(echo.grid) if window is None else window
     sizes = window_sizes(echo.grid, window) if 0 < window < np.inf else np.zeros(3)
