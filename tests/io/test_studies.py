@@ -129,7 +129,7 @@ def test_slicers_names_and_colours_survive_a_round_trip(data, tmp_path):
 def test_unplaced_points_are_left_out_and_a_curve_stays_one(tmp_path):
     rows = [f"{i},{i},2,3,0,0,0,1,1,1,0,P{i},,,{status}" for i, status in enumerate((2, 0, 2))]
     (tmp_path / "a.fcsv").write_text("\n".join(["# CoordinateSystem = LPS", *rows]))
-    (tmp_path / "a.csv").write_text("label,l,p,s,defined\nP0,0,2,3,1\nP1,0,0,0,0\nP2,2,2,3,1\n")
+    (tmp_path / "a.csv").write_text("label,l,p,s,defined\nP0,0,2,3,1\nP1,0,0,0,0.0\nP2,2,2,3,1\n")
     assert sf.read(tmp_path / "a.fcsv").names == sf.read(tmp_path / "a.csv").names == ("P0", "P2")
     markups = [
         {"type": kind, "controlPoints": [{"position": [1, 2, 3]}] * n}

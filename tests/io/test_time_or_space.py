@@ -159,3 +159,12 @@ def test_videos_alone_and_inside_dicom(name, codec, clip, dicom, tmp_path, capfd
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(sf.InputError, match=r"cut short|damaged"):
         sf.read(path)
+
+
+def test_a_playlist_is_not_followed(tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "other.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 50, (32, 32))
+    video.write(np.zeros((32, 32, 3), np.uint8))
+    video.release()
+    (tmp_path / "a.mkv").write_text("ffconcat version 1.0\nfile other.avi\n")
+    with pytest.raises(sf.InputError, match="cannot be decoded"):
+        sf.read(tmp_path / "a.mkv")

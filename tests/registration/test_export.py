@@ -14,6 +14,7 @@ from pydicom import uid
 import sonofuse as sf
 from benchmarks.pairs import load_pair
 from sonofuse.core.labels import Segment
+from sonofuse.io.images import read_labels
 
 
 def save(path, pixels, **elements):
@@ -88,6 +89,22 @@ def test_labels_go_out_as_a_seg_and_come_back(side, case, tmp_path):
         0.2 if side == "echo" else 0.01
     )
     assert errors_in(out / "labels.dcm") == []
+
+
+@pytest.mark.parametrize("study", ["cine_mr_dicom", "sunnybrook_cine"])
+def test_real_anonymised_studies_take_an_export(study, data, tmp_path):
+    echo, scan = sf.read(data / "pairs/mr101/echo.nii.gz"), data / "formats" / study
+    labels = sf.segment(scan, phase=0).labels
+    out = sf.export(
+        sf.register(echo, scan, rigid=True), echo, scan, out=tmp_path / "out", labels=labels, force=True
+    )
+    again = read_labels(out / "labels.dcm", labels.grid)
+    np.testing.assert_array_equal(again.volume == 3, labels.volume == 3)
+    # Sunnybrook's own UIDs are invalid, and must be copied as they are.
+    errors = [
+        line for name in ("echo/0001.dcm", "registration.dcm", "labels.dcm") for line in errors_in(out / name)
+    ]
+    assert all("113543" in line or "invalid data values" in line for line in errors)
 
 
 def test_other_images_and_other_patients_are_refused(case, tmp_path):

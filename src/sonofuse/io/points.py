@@ -25,6 +25,7 @@ PointPairs: TypeAlias = FilePath | np.ndarray | Sequence[PointSet | np.ndarray |
 _SIGNS = {"LPS": np.ones(3), "RAS": RAS_SIGNS}
 _AXES = {"xyz": "LPS", "lps": "LPS", "ras": "RAS"}
 _SHAPES = ("Curve", "ClosedCurve", "Line", "Angle")  # which their points alone define
+_UNPLACED = re.compile(r"0([.,]0*)?|false|no", re.IGNORECASE)  # in the column "defined"
 _DEFINED = "2"  # a position's status in an .fcsv
 _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
@@ -138,9 +139,7 @@ def _points(positions: object, names: list[str], system: str, path: Path) -> Poi
 
 def _read_table(path: Path) -> list[PointSet]:
     rows = read_table(path, any_of=[prefix + axes[0] for prefix in ("", "echo_") for axes in _AXES])
-    if not (
-        rows := [row for row in rows if (row.get("defined") or "1").casefold() not in ("0", "false", "no")]
-    ):
+    if not (rows := [row for row in rows if not _UNPLACED.fullmatch(row.get("defined") or "1")]):
         return [PointSet([])]
     names = [row.get("label") or row.get("name") or "" for row in rows]
     if summary := _SUMMARIES & {cell.casefold().rstrip(":") for cell in rows[-1].cells.values()}:

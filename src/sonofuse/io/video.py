@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +26,12 @@ _OPTIONS = {
 
 def open_video(path: Path, name: object) -> ImageProxy:
     """Frames are decoded in order, because seeking is inexact."""
-    os.environ.update(_OPTIONS)
-    with extra("video", name, "is a video"):
+    with extra("video", name, "is a video"), _options():
         import cv2
 
     def opened() -> cv2.VideoCapture:
-        return cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+        with _options():
+            return cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
 
     video, times, lock = opened(), list[float](), threading.Lock()
     if not video.isOpened():
@@ -63,3 +65,16 @@ def open_video(path: Path, name: object) -> ImageProxy:
         return picture[None, ..., ::-1]
 
     return ImageProxy(Grid((width, height)), read, len(times), times=frame_times(times, len(times)))
+
+
+@contextmanager
+def _options() -> Iterator[None]:
+    """OpenCV takes them only from the environment, which is left as it was for the user's own videos."""
+    before = {key: os.environ[key] for key in _OPTIONS if key in os.environ}
+    os.environ.update(_OPTIONS)
+    try:
+        yield
+    finally:
+        for key in _OPTIONS:
+            os.environ.pop(key, None)
+        os.environ.update(before)

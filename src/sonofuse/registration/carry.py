@@ -88,7 +88,7 @@ class Route:
         ):
             return forward(thing)
 
-        image = read_image(thing, **reading | {"third_axis": reading["third_axis"] or "space"})
+        image = read_image(thing, **reading)
         if labels is None:
             labels = bool(image.segments) or looks_like_labels(image.volume)
         if labels and is_path and has_suffix(thing, *PICTURES):  # its colours are labels, not Doppler

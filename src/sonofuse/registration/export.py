@@ -1,5 +1,8 @@
 """A fusion, back into the clinic's tools as DICOM."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -90,9 +93,9 @@ def export(
     with extra("export", None, "The export writes DICOM"):
         from sonofuse.io.dicom.writing import Filing
 
-    filing = Filing.under(in_scan.instances, in_echo.instances, in_echo.image.name)
     fused = route.in_full(in_echo.image)
-    with staged_folder(out, layout, inputs) as staged:
+    with staged_folder(out, layout, inputs) as staged, _header_problems(in_scan.image.name):
+        filing = Filing.under(in_scan.instances, in_echo.instances, in_echo.image.name)
         remark = f"Research use only. {fusion.headline}"
         slices = filing.write_series(fused, remark, staged / _SLICES)
         filing.write_registration(fusion.rigid, staged / _REGISTRATION)
@@ -109,6 +112,19 @@ def export(
                 drawn, sources = read_labels(drawn, fusion.scan_grid), filing.scan
             filing.write_labels(drawn, sources, staged / _LABELS)
     return Path(out)
+
+
+@contextmanager
+def _header_problems(scan: str) -> Iterator[None]:
+    """The libraries warn of each slight slip in a value that must be copied as it is, and refuse a grave one."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except (ValueError, AttributeError, TypeError) as error:
+        remedy = "Export the scan again, or correct that value."
+        raise InputError(scan, "has a header that cannot be copied", remedy, error) from error
 
 
 def _registered(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ import highdicom
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
-from pydicom.valuerep import format_number_as_ds
+from pydicom.valuerep import DA, TM, format_number_as_ds
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
@@ -44,20 +43,18 @@ class Filing:
 
     @classmethod
     def under(cls, scan: Sequence[Path], echo: Sequence[Path], echo_name: str) -> Filing:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pydicom")
-            headers, other = (
-                [read_header(path)[0] for path in scan],
-                read_header(echo[0])[0] if echo else None,
+        headers, other = (
+            [read_header(path)[0] for path in scan],
+            read_header(echo[0])[0] if echo else None,
+        )
+        if other and _are_different_people(headers[0], other):
+            remedy = "Check that they belong together. If they do, correct the name and ID in one of them."
+            raise InputError(echo_name, "names another patient than the scan does", remedy)
+        for header in headers:
+            header.update(
+                _item(**{keyword: "" for keyword in _MAY_BE_EMPTY if not _is_sound(header, keyword)})
             )
-            if other and _are_different_people(headers[0], other):
-                remedy = (
-                    "Check that they belong together. If they do, correct the name and ID in one of them."
-                )
-                raise InputError(echo_name, "names another patient than the scan does", remedy)
-            for header in headers:
-                header.update(_item(**{keyword: "" for keyword in _MAY_BE_EMPTY if keyword not in header}))
-                header.FrameOfReferenceUID = headers[0].get("FrameOfReferenceUID")  # anonymisers scatter it
+            header.FrameOfReferenceUID = headers[0].get("FrameOfReferenceUID")  # anonymisers scatter it
         if not (headers[0].FrameOfReferenceUID and headers[0].get("StudyInstanceUID")):
             raise InputError(scan[0], "states no study or frame of reference", "Export the scan again.")
         return cls(headers, other)
@@ -107,64 +104,70 @@ class Filing:
         values, grid = np.unique(labels.volume[labels.volume != 0]), labels.grid
         numbered = (np.searchsorted(values, labels.volume) + 1) * (labels.volume != 0)
         first = sources[0]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of slips in the scan's own values
-            segmentation = highdicom.seg.Segmentation(
-                [source for source in sources if source.SeriesInstanceUID == first.SeriesInstanceUID],
-                numbered.astype(np.min_scalar_type(len(values))),
-                "BINARY",
-                [
-                    _described(n, labels.segments.get(v) or Segment(f"Label {v}"))
-                    for n, v in enumerate(values.tolist(), 1)
-                ],
-                uid.generate_uid(),
-                _FIRST_SERIES + 2,
-                uid.generate_uid(),
-                1,
-                device_serial_number="0",
-                series_description="Labels (research only)",
-                content_creator_name="sonofuse^",
-                pixel_measures=highdicom.PixelMeasuresSequence(
-                    grid.step[1::-1].tolist(), float(grid.step[2]), float(grid.step[2])
-                ),
-                plane_orientation=highdicom.PlaneOrientationSequence(
-                    "PATIENT", grid.direction[:, :2].T.ravel().tolist()
-                ),
-                plane_positions=[
-                    highdicom.PlanePositionSequence("PATIENT", grid.to_points([0, 0, z]).tolist())
-                    for z in range(grid.size[2])
-                ],
-                **_EQUIPMENT,
-            )
-            segmentation.save_as(path, enforce_file_format=True)
+        segmentation = highdicom.seg.Segmentation(
+            [source for source in sources if source.SeriesInstanceUID == first.SeriesInstanceUID],
+            numbered.astype(np.min_scalar_type(len(values))),
+            "BINARY",
+            [
+                _described(n, labels.segments.get(v) or Segment(f"Label {v}"))
+                for n, v in enumerate(values.tolist(), 1)
+            ],
+            uid.generate_uid(),
+            _FIRST_SERIES + 2,
+            uid.generate_uid(),
+            1,
+            device_serial_number="0",
+            series_description="Labels (research only)",
+            content_creator_name="sonofuse^",
+            pixel_measures=highdicom.PixelMeasuresSequence(
+                grid.step[1::-1].tolist(), float(grid.step[2]), float(grid.step[2])
+            ),
+            plane_orientation=highdicom.PlaneOrientationSequence(
+                "PATIENT", grid.direction[:, :2].T.ravel().tolist()
+            ),
+            plane_positions=[
+                highdicom.PlanePositionSequence("PATIENT", grid.to_points([0, 0, z]).tolist())
+                for z in range(grid.size[2])
+            ],
+            **_EQUIPMENT,
+        )
+        segmentation.save_as(path, enforce_file_format=True)
 
     def _instance(
         self, kind: str, modality: str, series: str, offset: int, number: int, description: str
     ) -> Any:
         scan = self.scan[0]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            dataset = highdicom.SOPClass(
-                scan.StudyInstanceUID,
-                series,
-                _FIRST_SERIES + offset,
-                uid.generate_uid(),
-                kind,
-                number,
-                modality,
-                transfer_syntax_uid=uid.ExplicitVRLittleEndian,
-                series_description=f"{description} (research only)",
-                **_EQUIPMENT,
-            )
-            dataset.copy_patient_and_study_information(scan)
-            dataset.SpecificCharacterSet, dataset.BodyPartExamined = (
-                "ISO_IR 192",
-                scan.get("BodyPartExamined", ""),
-            )
-            dataset.FrameOfReferenceUID, dataset.PositionReferenceIndicator = scan.FrameOfReferenceUID, ""
-            if "Laterality" in scan or not dataset.BodyPartExamined:
-                dataset.Laterality = scan.get("Laterality", "")
+        dataset = highdicom.SOPClass(
+            scan.StudyInstanceUID,
+            series,
+            _FIRST_SERIES + offset,
+            uid.generate_uid(),
+            kind,
+            number,
+            modality,
+            transfer_syntax_uid=uid.ExplicitVRLittleEndian,
+            series_description=f"{description} (research only)",
+            **_EQUIPMENT,
+        )
+        dataset.copy_patient_and_study_information(scan)
+        dataset.SpecificCharacterSet, dataset.BodyPartExamined = (
+            "ISO_IR 192",
+            scan.get("BodyPartExamined", ""),
+        )
+        dataset.FrameOfReferenceUID, dataset.PositionReferenceIndicator = scan.FrameOfReferenceUID, ""
+        if "Laterality" in scan or not dataset.BodyPartExamined:
+            dataset.Laterality = scan.get("Laterality", "")
         return dataset
+
+
+def _is_sound(header: Dataset, keyword: str) -> bool:
+    """Anonymisers write dates such as 00000000, and a sex that is none of DICOM's."""
+    value = str(header.get(keyword) or "")
+    try:
+        {"Date": DA, "Time": TM}.get(keyword[-4:], str)(value)
+    except ValueError:
+        return False
+    return value in ("M", "F", "O") if keyword == "PatientSex" else bool(value)
 
 
 def _are_different_people(one: Dataset, other: Dataset) -> bool:

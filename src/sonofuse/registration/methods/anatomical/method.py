@@ -84,9 +84,8 @@ class AnatomicalMethod:
         slips = distance(scan.detection.in_line, Affine(), poses.best.linear(seen.pool_points[::50]))
         estimate = estimate.plus(self.slips_left * slips, _SLIPPED)
         if lead > self.mirror_leads[0]:
-            return self.conclude(
-                best.echo, best.scan, *self._if_mirrored(seen, poses, mirrored, estimate), rigid
-            )
+            linear, estimate = self._if_mirrored(seen, poses, mirrored, estimate)
+            return self.conclude(best.echo, best.scan, linear, estimate, rigid)
         transform: Transform = poses.best.linear
         if not rigid:
             level = poses.walls.as_scan_shows(poses.best)
@@ -121,9 +120,8 @@ class AnatomicalMethod:
             linear = fit_rigid(points, mirrored.linear(points))
         gap, moved = (distance(linear, fit.linear, points) for fit in (mirrored, poses.best))
         is_likely = mirrored.score > max(self.mirror_leads[1] * poses.match, self.mirror_scores[is_valve])
-        return linear, estimate.plus(gap if is_likely else min(gap, moved) / 2, MIRRORED).doubted(
-            MIRRORED, gap
-        )
+        wider = estimate.plus(gap if is_likely else min(gap, moved) / 2, MIRRORED)
+        return linear, wider.doubted(MIRRORED, gap)
 
     def _detections(
         self, echo: Detection, scan: Detection, header: Affine
