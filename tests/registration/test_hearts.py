@@ -137,7 +137,7 @@ def test_an_aligned_pair_is_left_nearly_as_it_is(data):
     assert np.mean(aligned_motion(subjects=3)) < 1
 
 
-@pytest.mark.xfail(strict=True, reason="4.0 mm: the first frame lands 2 mm towards the septum")
+@pytest.mark.xfail(strict=True, reason="3.3 mm at end-systole, from 1.6 mm in the first frame")
 def test_tracking_follows_a_heart_into_systole():
     window = {"view": "apical", "half_angle": 38, "flaws": 0.3, "missing_wall": False}
     heart = Heartbeat.draw("ct", np.random.default_rng(4), **window)
