@@ -37,7 +37,7 @@ class Demo:
 
 @own_threads
 def demo(
-    out: FilePath | None = None, *, seed: int = 2, report: bool = True, progress: Progress = silent
+    out: FilePath | None = None, *, seed: int = 0, report: bool = True, progress: Progress = silent
 ) -> Demo:
     """Simulate an echo and an MR of one heart, run both jobs, and measure the true error.
 
