@@ -1,4 +1,5 @@
 import csv
+import filecmp
 import inspect
 import os
 import re
@@ -217,8 +218,9 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(study, cluster, 
     assert theirs.regions == ours.regions != []
     files = [path for path in ours.folder.glob("*/*/*") if path.suffix in (".gz", ".tfm")]
     assert len(files) > 25
-    for path in files:
-        assert path.read_bytes() == (remote / path.relative_to(ours.folder)).read_bytes()
+    assert [
+        path for path in files if not filecmp.cmp(path, remote / path.relative_to(ours.folder), False)
+    ] == []
     assert not case_processes(workers[1])
 
 

@@ -9,8 +9,10 @@ import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from isal import isal_zlib
 
 import sonofuse as sf
+from sonofuse.io.blocks import _deflate
 from sonofuse.io.dicom.codecs import decode
 
 
@@ -57,3 +59,14 @@ def test_meshio_takes_a_cut_stl_for_a_whole_one(tmp_path, rng):
     assert len(meshio.read(path).cells[0]) == 1
     with pytest.raises(sf.InputError, match="cut short"):
         sf.read(path)
+
+
+def test_deflated_bytes_do_not_depend_on_where_the_deflater_lies(rng):
+    """ISA-L's level 1 fails this about once in 4,000 blocks, and its level 2 once in 13,000."""
+    tail = rng.bytes(400)
+    for value in rng.random(30_000, np.float32):
+        block = memoryview(value.tobytes() * 100 + tail)
+        first = _deflate(block)
+        _in_its_place = isal_zlib.compressobj(1)
+        assert _deflate(block) == first
+        del _in_its_place

@@ -176,5 +176,6 @@ def write_block(file: BinaryIO, parts: Iterable[bytes | np.ndarray], wrapper: st
 
 
 def _deflate(data: memoryview) -> bytes:
-    deflater = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)
+    # At levels 1 and 2, ISA-L's bytes now and then depend on where in memory its state lies.
+    deflater = isal_zlib.compressobj(0, isal_zlib.DEFLATED, -15)
     return deflater.compress(data) + deflater.flush(isal_zlib.Z_FULL_FLUSH)

@@ -17,6 +17,8 @@ from sonofuse.core.transforms import PointMap
 
 RECOGNISED = 0.0
 """The confidence below which the organ is probably not in the image."""
+ABSENT = -2.0
+"""The confidence below which it surely is not."""
 SURE = 2.5
 """The confidence above which it has been found beyond reasonable doubt."""
 _LV_IN_VIEW, _APEX_IN_VIEW = 0.4, 0.1  # of the LV with its wall, of which the apical part is about 0.27

@@ -11,7 +11,7 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, distance
-from sonofuse.models.detection import RECOGNISED, SURE, Detection
+from sonofuse.models.detection import ABSENT, SURE, Detection
 from sonofuse.registration.methods.anatomical.method import MIRRORED
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.methods.sides import Source, Target
@@ -91,7 +91,7 @@ def _likely_factor(plan: Plan, echo: Source, scan: Detection) -> float | None:
         factor = _USUAL_EXTENT / extent
     for _ in range(2):  # a model draws an unusual size towards the usual one
         trial = echo if factor == 1 else _changed(plan, echo.image, Affine.from_linear(factor * np.eye(3)))
-        if not (seen := _detection(trial)) or seen.confidence < RECOGNISED - 2:
+        if not (seen := _detection(trial)) or seen.confidence < ABSENT:
             return None
         factor *= scan.pose.size / seen.pose.size
         if 1 / _SUSPECT < factor < _SUSPECT:
@@ -100,7 +100,10 @@ def _likely_factor(plan: Plan, echo: Source, scan: Detection) -> float | None:
 
 
 def _changed(plan: Plan, echo: Image, change: Affine) -> Source:
-    return Source(replace(echo, grid=echo.grid.moved(change.matrix)), plan.echo_model)
+    def moved(image: Image) -> Image:
+        return replace(image, grid=image.grid.moved(change.matrix))
+
+    return Source(moved(echo), plan.echo_model, plan.echo_mask and moved(plan.echo_mask))
 
 
 def _detection(side: Source | Target) -> Detection | None:

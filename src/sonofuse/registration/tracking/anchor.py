@@ -74,10 +74,10 @@ class Anchor:
         estimate = estimate_of(
             "following", evidence | anatomy(frame, self.scan, transform), self.scan.pose.size
         )
-        if (
-            own.verdict != "good" and estimate.expected_error < 2 * own.expected_error
-        ):  # the doubt is inherited
-            estimate = replace(estimate.doubted(own.cause), loose=own.loose)
+        if own.verdict != "good":  # a frame is no surer than the one that it is followed through
+            is_alike = estimate.expected_error < 2 * own.expected_error
+            blamed = own if is_alike else estimate
+            estimate = replace(estimate.doubted(blamed.cause), loose=blamed.loose)
         return AnatomicalMethod().conclude(frame, self.scan, transform, estimate, rigid), replace(
             self, latest=linear
         )

@@ -11,7 +11,7 @@ from sonofuse.anatomy.pose import Pose
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.transforms import Affine, Transform, distance, fit_rigid, rotation
 from sonofuse.filters.resample import sample
-from sonofuse.models.detection import RECOGNISED, Detection, Prediction
+from sonofuse.models.detection import ABSENT, Detection, Prediction
 from sonofuse.registration.engine.bspline import jacobians
 from sonofuse.registration.engine.rigid import LEAST_POINTS, RigidFit, RigidObjective
 from sonofuse.registration.methods.anatomical.search import Poses, roll_between, tilt_between
@@ -22,8 +22,6 @@ from sonofuse.registration.quality.estimate import Estimate
 
 # Lengths are in organ sizes.
 _USUAL_MATCH = 0.85  # of two models' cavities, where the pose is right
-_ABSENT = RECOGNISED - 2
-_DISTINCT = 0.17
 _NEARLY = 0.12  # of a score: a pose that fits this much worse counts 1/e as much
 _NUDGE = 0.08, 0.04  # a part's start is rolled by this many radians, and shifted along the long axis
 _STEP = 0.04  # over which the fit's curvature is taken: wider than the ripples of speckle
@@ -47,7 +45,7 @@ def estimate_fit(
         "scan_confidence": scan.confidence,
         **anatomy(echo, scan, best.linear),
         **_proportions(ours, theirs, best.linear),
-        **_rivals(best, [*poses.finalists, *others], rough, poses.surveyed, probes, theirs.pose.size),
+        **_rivals(best, [*poses.finalists, *others], rough, poses.surveyed, probes, poses.distinct),
         "wall_offset": float(best.offsets.std()),
         "looseness": sum(spread.values()) ** 0.5,
         "disagreement": _disagreement(poses.survey, best.linear, ours),
@@ -61,7 +59,7 @@ def estimate_fit(
 def estimate_of(kind: Kind, evidence: dict[str, float], size: float) -> Estimate:
     found = estimate_from(kind, evidence, size)
     for name in "echo_confidence", "scan_confidence":
-        if evidence.get(name, 0) < _ABSENT:
+        if evidence.get(name, 0) < ABSENT:
             return Estimate.unrelated(
                 max(size, 2 * found.expected_error), MEANINGS[name].advice, found.checks
             )
@@ -117,17 +115,17 @@ def _rivals(
     rough: RigidFit,
     surveyed: Sequence[RigidFit],
     probes: np.ndarray,
-    size: float,
+    distinct: float,
 ) -> dict[str, float]:
     """A rough fit's score compares only with another's."""
     leads, gaps = [0.0], [0.0]
     for own, fits in (best, finalists), (rough, surveyed):
         apart = np.array([distance(fit.linear, best.linear, probes) for fit in fits])
         scores = np.array([fit.score for fit in fits])
-        top = scores[apart < _DISTINCT * size].max() if (apart < _DISTINCT * size).any() else own.score
+        top = scores[apart < distinct].max() if (apart < distinct).any() else own.score
         leads, gaps = [*leads, *(1 - scores / max(top, 1e-3))], [*gaps, *apart]
     return {
-        "margin": float(np.min(leads, initial=1, where=np.greater(gaps, _DISTINCT * size))),
+        "margin": float(np.min(leads, initial=1, where=np.greater(gaps, distinct))),
         "rivals": float(np.average(gaps, weights=np.exp(-np.maximum(leads, -1) / _NEARLY))),
     }
 

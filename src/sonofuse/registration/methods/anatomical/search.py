@@ -35,6 +35,8 @@ class Poses:
     walls: Walls
     survey: Walls
     coarse: Level | None
+    distinct: float
+    """The distance between two poses that count as rivals, in mm."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,9 @@ class PoseSearch:
         ]
         best = walls.let_go(self._averaged(fits[chosen], near)._replace(score=plain[chosen].score))
         weighed = best._replace(score=fits[chosen].score)
-        return Poses(weighed, tuple(fits), tuple(surveyed), best.score, walls, survey, coarse)
+        return Poses(
+            weighed, tuple(fits), tuple(surveyed), best.score, walls, survey, coarse, self.distinct * size
+        )
 
     def mirrored(self, echo: Prediction, poses: Poses) -> RigidFit:
         """The best fit of the echo's mirror image, with the right ventricle left on its side."""
