@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import in_chunks, inline, kernel
@@ -18,10 +19,11 @@ def resample(
     nearest: bool = False,
     outside: float | None = 0.0,
     detail: float = 3.0,
+    dtype: DTypeLike = np.float32,
 ) -> np.ndarray:
     """The volume on `target`, where `transform` maps points of the target to points of the source.
 
-    Linear interpolation gives float32; `nearest` keeps the type, as labels need. As in ITK, a volume
+    Linear interpolation is rounded to `dtype`; `nearest` keeps the type, as labels need. As in ITK, a volume
     reaches half a voxel past its last centres. Beyond that it is `outside`, or its border if that is None.
     A deformation is evaluated every `detail` mm and interpolated between: at 3 mm, to within 0.05 mm.
     """
@@ -33,11 +35,17 @@ def resample(
     )
     indices = source.to_indices(transform(lattice.points())).reshape(*lattice.shape, 3)
     volume = _plain(volume)
-    out = np.empty(target.shape, volume.dtype if nearest else np.float32)
-    fill = out.dtype.type(outside or 0)
-    in_chunks(
-        _resample, len(out), volume, indices, stride, nearest or None, outside is None, fill, out, chunks=8
-    )
+    out = np.empty(target.shape, volume.dtype if nearest else dtype)
+
+    def slab(start: int, stop: int) -> None:
+        part = out[start:stop]
+        values = part if nearest or part.dtype == np.float32 else np.empty(part.shape, np.float32)
+        fill = values.dtype.type(outside or 0)
+        _resample(start, volume, indices, stride, nearest or None, outside is None, fill, values)
+        if values is not part:
+            np.rint(values, out=part, casting="unsafe")
+
+    in_chunks(slab, len(out), chunks=2 + out.size // 2**18)
     return out
 
 
@@ -159,10 +167,29 @@ def _row_indices(lattice: np.ndarray, stride: np.ndarray, z: int, y: int, row: n
             previous = value
 
 
+@inline
+def _row_places(
+    row: np.ndarray, shape: tuple[int, ...], nearest: bool, places: np.ndarray, inside: np.ndarray
+) -> None:
+    """From a row's indices to the first of the voxels around each. `row` is left with the shares of the second."""
+    places[:], inside[:], stride = 0, True, 1
+    for axis in range(3):
+        count, line = shape[2 - axis], row[axis]
+        last, before = np.float32(count - 1), np.float32(count - 1 if nearest else max(count - 2, 0))
+        half = np.float32(0.5 if nearest else 0)
+        for x in range(len(line)):
+            inside[x] &= (line[x] >= np.float32(-0.5)) & (line[x] < last + np.float32(0.5))
+            index = line[x] + half if line[x] + half > 0 else np.float32(0)
+            index = index if index < last else last
+            low = np.int32(index if index < before else before)
+            places[x] += np.uint32(low) * np.uint32(stride)
+            line[x] = index - np.float32(low)
+        stride *= count
+
+
 @kernel
 def _resample(
-    start: int,
-    stop: int,
+    first: int,
     volume: np.ndarray,
     lattice: np.ndarray,
     stride: np.ndarray,
@@ -171,23 +198,34 @@ def _resample(
     fill: float,
     out: np.ndarray,
 ) -> None:
-    """Numba compiles a test for None away, so each kind of interpolation gets a loop of its own."""
-    row = np.empty((3, out.shape[2]))
-    nz, ny, nx = volume.shape
-    for z in range(start, stop):
+    """A row at a time, in passes that all vectorise but the one that fetches. Numba compiles a test for None away."""
+    (nz, ny, nx), flat, width = volume.shape, volume.ravel(), out.shape[2]
+    row, places, inside = (
+        np.empty((3, width), np.float32),
+        np.empty(width, np.uint32),
+        np.empty(width, np.bool_),
+    )
+    dx, dy, dz = np.uint32(nx > 1), np.uint32(nx * (ny > 1)), np.uint32(nx * ny * (nz > 1))
+    corners = np.zeros((8, width), volume.dtype)
+    for z in range(len(out)):
         for y in range(out.shape[1]):
-            _row_indices(lattice, stride, z, y, row)
-            for x in range(out.shape[2]):
-                i, j, k = row[0, x], row[1, x], row[2, x]
-                if nearest is None:
-                    out[z, y, x] = (
-                        trilinear(volume, i, j, k) if extend or within(volume.shape, i, j, k) else fill
-                    )
-                else:
-                    value = volume[
-                        neighbours(k + 0.5, nz)[0], neighbours(j + 0.5, ny)[0], neighbours(i + 0.5, nx)[0]
-                    ]
-                    out[z, y, x] = value if extend or within(volume.shape, i, j, k) else fill
+            _row_indices(lattice, stride, first + z, y, row)
+            _row_places(row, volume.shape, nearest is not None, places, inside)
+            line = out[z, y]
+            if nearest is not None:
+                for x in range(width):
+                    line[x] = flat[places[x]] if extend or inside[x] else fill
+                continue
+            for x in range(width):
+                if extend or inside[x]:
+                    for corner in range(8):
+                        step = dx * np.uint32(corner & 1) + dy * np.uint32(corner >> 1 & 1)
+                        corners[corner, x] = flat[places[x] + step + dz * np.uint32(corner >> 2)]
+            for x in range(width):
+                c, u, v = corners, row[0, x], row[1, x]
+                near = _between(_between(c[0, x], c[1, x], u), _between(c[2, x], c[3, x], u), v)
+                far = _between(_between(c[4, x], c[5, x], u), _between(c[6, x], c[7, x], u), v)
+                line[x] = _between(near, far, row[2, x]) if extend | inside[x] else fill
 
 
 @kernel

@@ -24,20 +24,33 @@ _AS_SPACE = _SILENT + "It is taken for space{}; --third-axis time reads a clip."
 
 def settle_third_axis(proxy: ImageProxy, wanted: ThirdAxis, name: str) -> ImageProxy:
     """As the user says; else as the file says; else as the planes suggest, with a note where they leave doubt."""
+    if not wanted and proxy.is_silent and (proxy.grid.ndim == 3) != (proxy.frames > 1):
+        proxy = replace(proxy, read=cache(proxy.read)) if proxy.frames == 1 else proxy
+        wanted, note = _guess(proxy)
+        proxy = replace(proxy, notes=proxy.notes + (note,) * bool(note))
+    if not needs_turning(proxy, wanted, name):
+        return proxy
+    return as_clip(proxy) if wanted == "time" else _as_volume(proxy, name)
+
+
+def needs_turning(proxy: ImageProxy, wanted: ThirdAxis, name: str) -> bool:
+    """Whether a volume is wanted as a clip, or a clip as a volume."""
     if wanted not in ("space", "time", None):
         raise InputError(None, "The third axis {} is unknown", "Choose space or time.", repr(wanted))
     is_volume, is_clip = proxy.grid.ndim == 3, proxy.frames > 1
     if is_volume and is_clip and wanted == "time":
         raise InputError(name, "has both slices and frames, so its third axis is space", "Drop --third-axis.")
-    if is_volume == is_clip or not (wanted or proxy.is_silent):
-        return proxy
-    if not wanted:
-        proxy = replace(proxy, read=cache(proxy.read)) if is_volume else proxy
-        wanted, note = _guess(proxy)
-        proxy = replace(proxy, notes=proxy.notes + (note,) * bool(note))
-    if is_volume == (wanted == "space"):
-        return proxy
-    return as_clip(proxy) if is_volume else _as_volume(proxy, name)
+    return is_volume != is_clip and wanted == ("time" if is_volume else "space")
+
+
+def axis_like(labels: ImageProxy, image: Grid) -> ThirdAxis:
+    """A stack of labels that has its image's planes has its third axis too."""
+    *plane, slices = labels.grid.size
+    if image.size[:2] != tuple(plane) or 1 not in (slices, labels.frames):
+        return None
+    if image.size[2] == slices * labels.frames:
+        return "space"
+    return "time" if image.ndim == 2 and labels.is_silent else None
 
 
 def as_clip(proxy: ImageProxy) -> ImageProxy:

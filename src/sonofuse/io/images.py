@@ -13,11 +13,10 @@ from sonofuse.core.colour import is_colour_picture, left_out, to_grey
 from sonofuse.core.errors import InputError, numerals
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image, sequence
-from sonofuse.core.labels import ROUNDING, looks_like_labels
+from sonofuse.core.labels import ROUNDING
 from sonofuse.core.provenance import provenance_of
-from sonofuse.core.transforms import Affine
 from sonofuse.io.annotations import Annotations
-from sonofuse.io.axes import ThirdAxis, settle_third_axis
+from sonofuse.io.axes import ThirdAxis, axis_like, needs_turning, settle_third_axis
 from sonofuse.io.formats import NIFTI, name_of, open_image, write_volumes
 from sonofuse.io.outputs import staged_file
 from sonofuse.io.proxy import ImageProxy, nearest_orthogonal
@@ -62,7 +61,7 @@ def read_image(
     if not isinstance(source, Image):
         return load(open_image(source, series), source, phase, spacing, third_axis)
     proxy = proxy_of(source)
-    if settle_third_axis(proxy, _axis_meant(third_axis, spacing), source.name).grid is not proxy.grid:
+    if needs_turning(proxy, _axis_meant(third_axis, spacing), source.name):
         return load(proxy, source, phase, spacing, third_axis)
     image = source if phase is None else source.frame(_frame_index(source.name, phase, source.frames, ()))
     if image.volume.dtype.kind == "f" and not np.isfinite(image.volume).all():
@@ -108,18 +107,7 @@ def map_frames(image: Image, change: Callable[[Image], Image]) -> Image:
 def read_labels(source: ImageSource, grid: Grid | None = None) -> Image:
     """A label map or mask as whole numbers, moved to `grid` by nearest neighbour if it lies on another."""
     proxy = proxy_of(source)
-    read, (*plane, slices) = proxy.read_indices or proxy.read, proxy.grid.size
-    axis: ThirdAxis = None
-    if (
-        grid and grid.size[:2] == tuple(plane) and 1 in (slices, proxy.frames)
-    ):  # its third axis is as its image's
-        axis = (
-            "space"
-            if grid.size[2] == slices * proxy.frames
-            else "time"
-            if grid.ndim == 2 and proxy.is_silent
-            else None
-        )
+    read, axis = proxy.read_indices or proxy.read, axis_like(proxy, grid) if grid else None
     proxy = replace(proxy, read=lambda index: _number_colours(read(index)), is_silent=False)
     image = load(proxy, source, third_axis=axis)
     return map_frames(image, lambda frame: _labels_on(frame, grid or image.grid))
@@ -136,7 +124,9 @@ def write_image(image: ImageSource, path: FilePath) -> None:
     """Write an image, with its geometry and all its frames, in the format that the name says."""
     image = read_image(image)
     if is_squared_off(image.grid, path):
-        image = map_frames(image, _without_shear)
+        from sonofuse.filters.regrid import without_shear
+
+        image = map_frames(image, without_shear)
     dtype = _supported(image.volume.dtype)
     rest = (image.frame(index) for index in range(1, image.frames))
     frames = (frame for group in ([image], rest) for frame in group)
@@ -147,35 +137,10 @@ def write_image(image: ImageSource, path: FilePath) -> None:
 
 def is_squared_off(grid: Grid, path: FilePath) -> bool:
     """Whether an image is resampled for this file. ITK, and so most viewers, misplace a sheared NIfTI."""
+    if not has_suffix(path, *NIFTI):
+        return False
     square = replace(grid, direction=nearest_orthogonal(grid.direction))
-    return (
-        has_suffix(path, *NIFTI)
-        and np.abs(square.corners - grid.corners).max() > _SLIGHT_SHEAR * grid.step.min()
-    )
-
-
-def _without_shear(image: Image) -> Image:
-    """On a wider grid with the same slices."""
-    from sonofuse.filters.resample import resample
-
-    grid, (across, down, onward) = image.grid, image.grid.affine[:3, :3].T
-    normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
-    axes = np.column_stack(
-        [across, down - across * (down @ across) / (across @ across), normal * (onward @ normal)]
-    )
-    ends = (
-        np.array(list(np.ndindex(2, 2, 2)))
-        * (np.array(grid.size) - 1)
-        @ np.linalg.solve(axes, grid.affine[:3, :3]).T
-    )
-    low, high = np.floor(ends.min(axis=0) + 1e-6), np.ceil(ends.max(axis=0) - 1e-6)
-    square = Grid.from_affine(high - low + 1, Affine.from_linear(axes, grid.origin + axes @ low).matrix)
-    nearest = bool(image.segments) or looks_like_labels(image.volume)
-    volume = resample(
-        image.volume, grid, square, nearest=nearest, outside=0 if nearest else image.volume.min()
-    )
-    volume = volume if image.volume.dtype.kind == "f" else np.rint(volume)
-    return replace(image, volume=volume.astype(image.volume.dtype), grid=square, field_of_view=None)
+    return bool(np.abs(square.corners - grid.corners).max() > _SLIGHT_SHEAR * grid.step.min())
 
 
 def proxy_of(image: ImageSource, series: Choice = None) -> ImageProxy:

@@ -125,7 +125,10 @@ def _spline(parameters: np.ndarray, fixed: np.ndarray, path: Path) -> BSpline:
 def _text_steps(path: Path) -> list[Transform]:
     """Read here because ITK lacks Slicer's kinds of B-spline, and takes a cut file for a whole one."""
     if is_elastix(text := read_text(path)):
-        remedy = 'Write an ITK transform with elastix\'s (ITKTransformOutputFileNameExtension "tfm"), and give that.'
+        remedy = (
+            'Run elastix with (WriteITKCompositeTransform "true") and (ITKTransformOutputFileNameExtension "h5"), '
+            "and the echo as the fixed image. Give the .h5 file that it writes."
+        )
         raise InputError(path, "holds elastix parameters, which are not read", remedy)
     entries = re.split(r"^\s*Transform\s*:", text, flags=re.MULTILINE)[1:]
     kinds = [entry.split()[0] for entry in entries]

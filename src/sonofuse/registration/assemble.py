@@ -8,11 +8,11 @@ from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.transforms import Affine, Transform
-from sonofuse.filters.resample import resample
+from sonofuse.filters.regrid import regridded
 from sonofuse.io.records import Fingerprinted, fingerprint
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import RECOGNISED, Detection
-from sonofuse.registration.carry import Leg, Route, background_of
+from sonofuse.registration.carry import Leg, Route
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.movement import deformation_size, landmark_rows
 from sonofuse.registration.plan import Plan
@@ -46,12 +46,12 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         return found
 
     def scan_on_echo() -> Image:
-        volume = resample(scan.volume, scan.grid, echo.grid, transform, outside=background_of(scan.volume))
-        return Image(volume, echo.grid, provenance=provenance)
+        return Image(regridded(scan, echo.grid, transform), echo.grid, provenance=provenance)
 
     def echo_in_scan() -> Image:
-        legs = {"echo": Leg(echo.grid, transform), "scan": Leg(scan.grid, inverse.value)}
-        return Route.towards("scan", legs, provenance).in_full(echo)
+        return Route.towards(
+            "scan", Leg(echo.grid, transform), Leg(scan.grid, inverse.value), provenance
+        ).in_full(echo)
 
     def pictures() -> Pictures:
         stages: dict[str, Transform] = {"before": start, "rigid": alignment.rigid, "after": transform}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -16,7 +16,7 @@ from sonofuse.core.labels import looks_like_labels
 from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.transforms import Transform
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.regrid import background_of, covering, regridded, shown_points
 from sonofuse.filters.resample import resample
 from sonofuse.io.folders import PICTURES
 from sonofuse.io.images import ImageSource, map_frames, read_image, read_labels
@@ -55,7 +55,8 @@ class Route:
     provenance: Provenance
 
     @classmethod
-    def towards(cls, to: Side, legs: Mapping[str, Leg], provenance: Provenance) -> Route:
+    def towards(cls, to: Side, echo: Leg, scan: Leg, provenance: Provenance) -> Route:
+        legs = {"echo": echo, "scan": scan}
         if to not in legs:
             raise InputError(
                 None, "The destination {} is unknown", "Choose to='echo' or to='scan'.", repr(to)
@@ -100,29 +101,21 @@ class Route:
         return self.onto(grid, image, labels).made_from(like)
 
     def in_full(self, echo: Image) -> Image:
-        """An echo's whole field of view, at its own resolution and in its own type."""
-        coarse = echo.grid.with_step(3 * echo.grid.step.max())
-        shown = dilate(resample(echo.volume, echo.grid, coarse, nearest=True) != background_of(echo.volume))
-        points = coarse.points(shown) if shown.any() else echo.grid.corners
+        """An echo's whole field of view, at its own resolution."""
         step = float(f"{echo.grid.step.prod() ** (1 / 3):.2g}")
-        grid = self.covering(points, self.destination.grid, step)
-        volume = resample(
-            echo.volume, echo.grid, grid, self.destination.onward, outside=background_of(echo.volume)
+        grid = self.covering(shown_points(echo), self.destination.grid, step)
+        return Image(
+            regridded(echo, grid, self.destination.onward), grid, modality="us", provenance=self.provenance
         )
-        volume = volume if echo.volume.dtype.kind == "f" else np.rint(volume, out=volume)
-        return Image(volume.astype(echo.volume.dtype), grid, modality="us", provenance=self.provenance)
 
     def covering(self, points: np.ndarray, along: Grid, step: float) -> Grid:
         """Cubic voxels with the axes of a grid, around where some points land."""
         if not 0 < step < 1e6:
             raise InputError(None, f"The resolution is {step:g}", "Give it in mm, above 0.")
-        axes = np.linalg.qr(along.direction)[0]  # its slices' planes, even if it is sheared
-        axes *= np.sign(np.diag(axes.T @ along.direction))
-        axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
-        landed = self.home.onward(points) @ axes
-        size = np.ceil(np.minimum(np.ptp(landed, axis=0) / step, 1e9)).astype(int) + 1
-        check_size("The carried image", size)
-        return Grid(tuple(size), (step,) * 3, axes @ landed.min(axis=0), axes)
+        handed = replace(along, direction=along.direction * (1, 1, np.sign(np.linalg.det(along.direction))))
+        grid = covering(self.home.onward(points), handed, step)
+        check_size("The carried image", grid.size)
+        return grid
 
     def onto(self, grid: Grid, image: Image, labels: bool = False) -> Image:
         """Where it does not reach, an image has its own background, such as a CT's air."""
@@ -155,11 +148,6 @@ class Route:
         if image.grid.matches(self.destination.grid) and not image.grid.matches(home):
             raise InputError(image.name, "is already on the grid of the {}", self._other_way, self.to)
         return image
-
-
-def background_of(volume: np.ndarray) -> float:
-    """0, or the darkest value that is not rare where there are negative ones, as in a CT."""
-    return min(float(np.percentile(volume[::2, ::3, ::3], 0.5, method="lower")), 0.0)
 
 
 def _grid_of(like: ImageSource) -> Grid:

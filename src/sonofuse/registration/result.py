@@ -204,8 +204,7 @@ class Fusion:
         forward, backward = (
             (self.rigid, self.rigid.inverse()) if rigid else (self.echo_to_scan, self.scan_to_echo)
         )
-        legs = {"echo": Leg(self.echo_grid, forward), "scan": Leg(self.scan_grid, backward)}
-        return Route.towards(to, legs, self.provenance)
+        return Route.towards(to, Leg(self.echo_grid, forward), Leg(self.scan_grid, backward), self.provenance)
 
     def save(self, folder: FilePath, *, report: bool = True, case: str | None = None) -> None:
         """Write the transforms, each image in the other's space, result.json and the report.
