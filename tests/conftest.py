@@ -1,4 +1,9 @@
+import base64
+import hashlib
+import html
+import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +15,8 @@ from hypothesis import settings
 from PIL import Image
 
 from sonofuse.cli import main
+
+USER = (Path(__file__).parent / "report" / "user.js").read_text()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -69,13 +76,29 @@ def chromium(tmp_path):
     if not (program := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom window-size=1200,1000 virtual-time-budget=5000"
+    flags += " disable-component-update dump-dom virtual-time-budget=60000"
     flags += " no-sandbox" * (os.geteuid() == 0)
 
-    def show(page):
+    def show(page, steps="", size="1200,1000"):
+        """`steps` is the body of a function in `report/user.js`. What it returns comes back too."""
+        script = f"{USER}\nact(async () => {{{steps}}});"
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        text = page.read_text().replace("script-src ", f"script-src 'sha256-{digest}' ")
+        (driven := page.with_name("driven.html")).write_text(
+            text.replace("</body>", f"<script>{script}</script></body>")
+        )
         files = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'page.png'}"]
-        command = [program, *(f"--{flag}" for flag in flags.split()), *files, page.as_uri()]
+        command = [
+            program,
+            *(f"--{flag}" for flag in flags.split()),
+            f"--window-size={size}",
+            *files,
+            driven.as_uri(),
+        ]
         document = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
-        return document, np.array(Image.open(tmp_path / "page.png").convert("RGB"))
+        driven.unlink()
+        seen = json.loads(html.unescape(re.search('data-seen="([^"]+)', document)[1]))
+        assert "error" not in seen, seen["error"]
+        return document, np.array(Image.open(tmp_path / "page.png").convert("RGB")), seen
 
     return show

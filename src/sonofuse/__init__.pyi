@@ -21,6 +21,8 @@ from .models.segmentation.segment import segment as segment
 from .models.train import train as train
 from .registration.apply import apply as apply
 from .registration.export import export as export
+from .registration.mosaic.mosaic import mosaic as mosaic
+from .registration.mosaic.result import Mosaic as Mosaic
 from .registration.register import register as register
 from .registration.result import Fusion as Fusion
 from .registration.tracking.live import PreparedScan as PreparedScan

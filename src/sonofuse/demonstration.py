@@ -10,16 +10,15 @@ from sonofuse.core.progress import Progress, part, silent
 from sonofuse.core.transforms import Affine
 from sonofuse.io.images import write_image
 from sonofuse.io.outputs import Layout, check_folder, staged_folder
+from sonofuse.io.points import write_point_pairs
 from sonofuse.io.reading import FilePath
-from sonofuse.io.tables import write_table
 from sonofuse.registration.folder import fusion_layout
 from sonofuse.registration.register import register
 from sonofuse.registration.result import Fusion
+from sonofuse.report.page import Heading
 from sonofuse.simulation.pairs import simulate_pair
 from sonofuse.tissue.characterize import characterize
 from sonofuse.tissue.result import Tissue, tissue_layout
-
-_POINT_COLUMNS = [f"{side}_{axis}" for side in ("echo", "scan") for axis in "xyz"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,12 +88,9 @@ def demo(
         with staged_folder(out, _layout(report)) as folder:
             write_image(pair.echo, folder / "echo.nii.gz")
             write_image(pair.scan, folder / "mr.nii.gz")
-            points = np.hstack([pair.echo_points, pair.scan_points]).round(3).tolist()
-            write_table(
-                folder / "points.csv", [dict(zip(_POINT_COLUMNS, row, strict=True)) for row in points]
-            )
-            tissue.write_into(folder / "tissue", report=report, case="Simulated demo")
-            fusion.write_into(folder / "fusion", report=report, case="Simulated demo")
+            write_point_pairs(pair.echo_points.round(3), pair.scan_points.round(3), folder / "points.csv")
+            tissue.write_into(folder / "tissue", report=report, heading=Heading("Simulated demo"))
+            fusion.write_into(folder / "fusion", report=report, heading=Heading("Simulated demo"))
     return Demo(tissue, fusion, pair.error(Affine()), pair.error(fusion.echo_to_scan))
 
 

@@ -1,9 +1,8 @@
-import base64
-import hashlib
 import html
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -13,31 +12,49 @@ from PIL import Image, ImageDraw
 
 import sonofuse as sf
 from sonofuse.core.transforms import Affine
-from sonofuse.report.slices import Layers, cut_slices, decode
+from sonofuse.filters.resample import resample
+from sonofuse.io.points import read_point_pairs
+from sonofuse.report.fusion import Placement, Side, fusion_scene
+from sonofuse.report.viewer.drawing import Cutter
+from sonofuse.report.viewer.volumes import unpack
 
 NAME = "Zyxwv"
 HOSTILE = "</script><script>document.title='taken'</script><img src=x onerror=alert(1)>{{7*7}}"
 
 # Works each control as a user would, and records a digest of each of the three pictures.
-DRIVER = """
-const pictures = () => [...document.querySelectorAll("canvas")].map((canvas) =>
-  [...canvas.toDataURL()].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) | 0, 0));
-const slide = (input, value) => { input.value = value; input.dispatchEvent(new Event("input", { bubbles: true })); };
-const first = document.querySelector("canvas"), form = document.forms[0], box = () => first.getBoundingClientRect();
-const steps = {
-  start: () => {}, before: () => form.stage[0].click(), after: () => form.stage[2].click(),
-  blend: () => slide(form.blend, 0), checkerboard: () => form.checkerboard.click(),
-  scanEdges: () => form.scanEdges.click(), echoEdges: () => form.echoEdges.click(),
-  wheel: () => first.dispatchEvent(new WheelEvent("wheel", { deltaY: 100 })),
-  slider: () => slide(document.querySelector("figure input"), 40),
-  click: () => first.dispatchEvent(new MouseEvent("click", { clientX: box().x + 140, clientY: box().y + 140 })),
+CONTROLS = """
+const seen = {}, form = find("form"), steps = {
+  start: () => {}, flip: () => press("f"), back: () => press("f"), blend: () => set("view", 2),
+  share: () => set("blend", 0.9), checkerboard: () => set("view", 3), echoContours: () => form.group[1].click(),
+  scanContours: () => form.group[0].click(), rigid: () => set("state", 1), rival: () => set("state", 2),
+  window: () => set("window", -1), level: () => set("level", 0.2), zoom: () => press("+"),
+  pan: () => drag([0.3, 0.3], [0.5, 0.4]), wheel: () => fire(find("canvas"), new WheelEvent("wheel", { deltaY: 100 })),
+  page: () => press("PageDown"), arrow: () => press("ArrowLeft"), click: () => drag([0.4, 0.6], [0.4, 0.6]),
+  planes: () => set("framing", 1),
 };
-const timer = setInterval(() => {
-  if (!document.body.dataset.ready) return;
-  clearInterval(timer);
-  const seen = Object.entries(steps).map(([name, step]) => (step(), [name, pictures()]));
-  document.body.dataset.seen = JSON.stringify(Object.fromEntries(seen));
-}, 20);
+for (const [name, step] of Object.entries(steps)) { await step(); await drawn(); seen[name] = digests(); }
+await set("framing", 0);
+await set("ruler");
+await drag([0.25, 0.5], [0.75, 0.5]);
+const ruler = find(".readout").value;
+form.figure.click();
+const figure = await createImageBitmap(await downloaded());
+return { seen, ruler, width: viewers.main.framing.extent[0], figure: [figure.width, figure.height], faint: faintest() };
+"""
+
+PICKING = """
+const readouts = [];
+for (const [echo, scan] of PAIRS) {
+  readouts.push(await hover(echo));
+  for (const [side, point] of Object.entries({ echo, scan })) await goTo(point, side);
+  await press("Enter", "scan");
+}
+const form = find("#rerun");
+form.echo.value = "my echo.nii";
+fire(form.echo, new Event("input", { bubbles: true }));
+form.save.click();
+const overflow = document.documentElement.scrollWidth - document.documentElement.clientWidth;
+return { readouts, file: await (await downloaded()).text(), command: form.command.value, overflow };
 """
 
 
@@ -51,9 +68,9 @@ def fusion(pair):
     return sf.register(pair.echo, pair.scan)
 
 
-def saved_slices(page):
-    """Those that the page itself shows."""
-    return json.loads(re.search('id="slices">(.*?)<', page.read_text())[1])
+def saved_scene(page):
+    """The one that the page itself shows."""
+    return json.loads(re.search('id="scene">(.*?)<', page.read_text())[1])
 
 
 def with_name(image):
@@ -73,50 +90,81 @@ def test_a_name_in_the_pixels_header_or_path_reaches_no_page(pair, tmp_path):
     # Without a model the whole echo is shown, and here the scan has the name too.
     sf.register(path, path, modality="us", method="gradient", rigid=True).save(tmp_path / "out")
     assert not any(NAME.encode() in file.read_bytes() for file in (tmp_path / "out").iterdir())
-    layers = saved_slices(tmp_path / "out/report.html")["layers"]
-    assert "echo edges" not in layers
-    assert sf.read(path).volume[:8, :, :22].max() == 255
-    for name, layer in layers.items():
-        volume = decode(layer)
-        corner = volume[: len(volume) // 9, :, : volume.shape[2] // 4]
-        assert corner.max() < 0.05 < 0.5 < volume.max(), name
+    volumes, echo = saved_scene(tmp_path / "out/report.html")["states"][0]["volumes"], sf.read(path)
+    assert set(volumes) == {"echo", "scan", "edges", "cone"}
+    assert echo.volume[:8, :, :22].max() == 255
+    for name, levels in volumes.items():
+        for image in map(unpack, levels):
+            volume = resample(image.volume, image.grid, echo.grid) / image.volume.max()
+            assert volume[:8, :, :22].max() < 0.05 < 0.5 < volume.max(), name
 
 
-def test_the_pictures_show_the_alignment(fusion, tmp_path):
+def test_the_pictures_show_the_alignment_at_the_echos_own_resolution(fusion, pair, tmp_path):
     fusion.save(tmp_path)
-    slices = saved_slices(tmp_path / "report.html")
-    echo, before, after = (
-        decode(slices["layers"][n]) for n in ("echo edges", "scan edges before", "scan edges after")
+    cutter = Cutter(scene := saved_scene(tmp_path / "report.html"))
+    grid = cutter.grid(cutter.framing["planes"][1], np.array(cutter.framing["position"]), 200)
+    in_echo, in_scan = (cutter.cut(f"{side} 3", grid) > 0 for side in ("echo", "scan"))
+    assert (in_echo & in_scan).sum() > 0.8 * (in_echo | in_scan).sum() > 1000
+    assert (cutter.cut("scan 4", grid) > 0).sum() > 300  # the left atrium
+    beyond = (
+        pair.scan.grid.contains(fusion.echo_to_scan(grid.points()))
+        & ~(cutter.cut("cone", grid) > 0.5).ravel()
     )
-    assert (echo * after).sum() > 0.6 * (echo * echo).sum() > 2 * (echo * before).sum()
-    apart = np.subtract(slices["marks"]["echo"], slices["marks"]["scan after"]) * slices["extent"]
-    assert np.linalg.norm(apart, axis=1) == pytest.approx(
-        [row["after_mm"] for row in fusion.landmarks], abs=1
-    )
-    apex, base = slices["marks"]["echo"][:2]
-    assert base[2] - apex[2] > 0.3 > 3 * abs(base[0] - apex[0])  # the planes are the heart's own
+    assert np.isfinite(cutter.cut("scan", grid)).ravel()[beyond].sum() > 0.95 * beyond.sum() > 3000
+    stored = unpack(scene["states"][0]["volumes"]["echo"][0])
+    assert stored.grid.step == pytest.approx(pair.echo.grid.step)
+    assert np.abs(resample(pair.echo.volume, pair.echo.grid, stored.grid) - stored.volume).mean() < 3
+    assert [state["name"] for state in scene["states"]] == ["Result", "Rigid part", "Rival pose"]
+    apex, base = (np.array(row["echo"]) for row in fusion.landmarks[:2])
+    assert (base - apex) @ grid.direction[:, 1] > 0.9 * np.linalg.norm(
+        base - apex
+    )  # the planes are the heart's own
 
 
 def test_chromium_runs_every_control_and_a_hostile_case_stays_text(fusion, chromium, tmp_path):
     fusion.save(tmp_path / "out", case=HOSTILE)
     page = (tmp_path / "out/report.html").read_text()
-    assert page.index("Verdict: good") < page.index("<canvas")
+    assert page.index('id="estimate"') < page.index("Verdict: good") < page.index("<canvas")
     assert "http" not in re.sub('base64,[^"]+|http-equiv', "", page)
-    digest = base64.b64encode(hashlib.sha256(DRIVER.encode()).digest()).decode()
-    page = page.replace("script-src ", f"script-src 'sha256-{digest}' ")
-    (tmp_path / "driven.html").write_text(page.replace("</body>", f"<script>{DRIVER}</script></body>"))
-    document, screenshot = chromium(tmp_path / "driven.html")
+    document, _, found = chromium(tmp_path / "out/report.html", CONTROLS, "900,900")
     assert "<title>Fusion: &lt;/script&gt;" in document
     assert "<img" not in document
     assert "{{7*7}}" in document
-    assert (screenshot[..., 0].astype(int) - screenshot[..., 2] > 100).mean() > 0.001  # the echo's edges
 
-    seen = json.loads(html.unescape(re.search('data-seen="([^"]+)', document)[1]))
+    seen = found["seen"]
     changed = dict(zip(list(seen)[1:], (np.diff(list(seen.values()), axis=0) != 0).tolist(), strict=True))
-    assert seen["after"] == seen["start"]
-    assert changed.pop("wheel") == changed.pop("slider") == [True, False, False]
-    assert changed.pop("click") == [False, True, True]
+    assert seen["back"] == seen["start"]
     assert np.all(list(changed.values())), changed
+    assert float(re.search(r"ruler ([\d.]+) mm", found["ruler"])[1]) == pytest.approx(
+        found["width"] / 2, abs=1
+    )
+    assert found["figure"][0] > 3000 > found["figure"][1] > 1000
+    assert found["faint"] > 4.5
+
+
+def test_points_picked_on_a_phone_register_again(fusion, pair, chromium, run, tmp_path, monkeypatch):
+    fusion.save(tmp_path / "out")
+    ends = [pair.echo_points[:, axis].argmax() for axis in range(3)] + [pair.echo_points[:, 2].argmin()]
+    pairs = np.stack([pair.echo_points[ends], pair.scan_points[ends]], axis=1)
+    steps = f'find("#picking").open = true; await drawn(); const PAIRS = {pairs.tolist()};{PICKING}'
+    *_, seen = chromium(tmp_path / "out/report.html", steps, "390,800")
+    assert seen["overflow"] <= 0
+    for readout in seen["readouts"]:  # the page's transform is the result's
+        echo, scan = np.reshape(re.findall(r"-?\d+\.\d", readout)[:6], (2, 3)).astype(float)
+        assert np.linalg.norm(fusion.echo_to_scan(echo) - scan) < 0.3
+    assert (
+        seen["command"]
+        == 'sonofuse register "my echo.nii" SCAN --start points.csv --modality ct --out corrected'
+    )
+    monkeypatch.chdir(tmp_path)
+    Path("points.csv").write_text(seen["file"])
+    assert np.abs(np.stack(read_point_pairs("points.csv"), axis=1) - pairs).max() < 1.5
+    sf.write(pair.echo, "echo.nii")
+    sf.write(pair.scan, "scan.nii")
+    words = seen["command"].replace('"my echo.nii" SCAN', "echo.nii scan.nii").removeprefix("sonofuse")
+    assert run(f"{words} --no-report")[0] == 0
+    corrected = sf.Fusion.load("corrected")
+    assert len(corrected.pairs) == 4 and pair.error(corrected.echo_to_scan) < 3
 
 
 def test_a_failed_result_says_why_first(pair, tmp_path):
@@ -127,14 +175,9 @@ def test_a_failed_result_says_why_first(pair, tmp_path):
 
 
 def test_the_pictures_of_pure_noise_fit_a_page(rng):
-    noise = sf.Image.from_array(rng.integers(1, 3, (128, 128, 128), np.uint8), 1)
-    scan = sf.Image(rng.integers(1, 3, (96, 96, 96), np.uint8), noise.grid.with_step(4 / 3))
-    stages = dict.fromkeys(("before", "rigid", "after"), Affine())
-    assert (
-        2e6
-        < len(json.dumps(cut_slices(Layers(noise, None), Layers(scan, None), stages, None, ()).slices))
-        < 4.8e6
-    )
+    noise = Side(sf.Image.from_array(rng.integers(1, 256, (190, 190, 190), np.uint8), 1))
+    scene = fusion_scene(noise, noise, [Placement("Result", "", Affine(), Affine())], noise.image).scene
+    assert 2e6 < len(json.dumps(scene)) < 4.8e6
 
 
 def test_a_loaded_result_saves_the_same_page_plots_and_shows_itself(fusion, tmp_path):
@@ -145,10 +188,12 @@ def test_a_loaded_result_saves_the_same_page_plots_and_shows_itself(fusion, tmp_
     for name in "report.html", "result.json":
         assert (tmp_path / "first" / name).read_text() == (tmp_path / "second" / name).read_text()
     for result in fusion, loaded:
-        figure = result.plot()
-        assert np.ptp(figure.axes[0].images[0].get_array()) > 0.5
+        figure, elsewhere = result.plot(), result.plot(position=fusion.landmarks[1]["echo"])
+        first, second = (one.axes[0].images[0].get_array().astype(int) for one in (figure, elsewhere))
+        assert np.ptp(first) > 128 and np.abs(first - second).mean() > 5
+        assert "Left ventricle" in [text.get_text() for text in figure.legends[0].get_texts()]
         assert re.fullmatch(r'<iframe [^>]+ srcdoc="[^"]+data:image[^"]+"></iframe>', result._repr_html_())
-        matplotlib.pyplot.close(figure)
+        matplotlib.pyplot.close("all")
 
 
 def test_a_result_saved_without_its_report_still_gives_its_verdict(fusion, tmp_path):

@@ -18,6 +18,15 @@ class Roles(NamedTuple):
 STRUCTURES = {"rv": 1, "myocardium": 2, "lv": 3, "la": 4, "ra": 5, "aorta": 6, "pulmonary": 7}
 """The first three are numbered as in ACDC. The aorta is its ascending part, and the atria have no veins."""
 RV, MYOCARDIUM, LV, LA, RA, AORTA, PULMONARY = STRUCTURES.values()
+TITLES = {
+    RV: "Right ventricle",
+    MYOCARDIUM: "Myocardium",
+    LV: "Left ventricle",
+    LA: "Left atrium",
+    RA: "Right atrium",
+    AORTA: "Aorta",
+    PULMONARY: "Pulmonary artery",
+}
 ROLES = Roles(cavity=LV, wall=MYOCARDIUM, adjacent=RV)
 LANDMARKS = ("apex", "base", "septal", "lateral")
 HEART_LANDMARKS = (*LANDMARKS, "mitral", "aortic")

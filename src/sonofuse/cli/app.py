@@ -21,6 +21,7 @@ _COMMANDS = {
     "speckle": "Map Nakagami and homodyned K parameters.",
     "segment": "Label and measure the heart in an echo, CT or MR.",
     "register": "Align an echo with a CT or MR.",
+    "mosaic": "Join several echoes of one heart into a wider view.",
     "apply": "Carry an image, labels, points or a mesh between echo and scan.",
     "export": "Write a fusion as DICOM, filed under the scan's study.",
     "evaluate": "Measure registrations or an edge model against a known answer.",

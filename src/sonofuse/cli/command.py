@@ -1,7 +1,8 @@
 """A command takes its options, with their defaults and help, from the Python functions that it calls."""
 
 from collections.abc import Callable
-from inspect import Parameter, signature
+from inspect import BoundArguments, Parameter, signature
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -66,9 +67,11 @@ def run_and_save(work: Callable[..., Any], options: dict[str, Any], out: Path | 
             for name, option in options_of(work).items()
             if option.kind is Kind.PATH and own[name] not in option.words
         )
-        check_folder(out, layout, *map(own.get, files))
+        paths = (own[name] if isinstance(own[name], tuple) else (own[name],) for name in files)
+        check_folder(out, layout, *chain.from_iterable(paths))
     with progress_bar() as progress:
-        result = work(**own, progress=part(progress, 0, 0.8))
+        call = BoundArguments(signature(work), own)
+        result = work(*call.args, **call.kwargs, progress=part(progress, 0, 0.8))
         if out is not None:
             progress("Writing", 0.8)
             result.save(out, **{name: value for name, value in options.items() if name not in own})

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from sonofuse.cohort.case import CaseResult
+from sonofuse.cohort.case import INDEX, CaseResult
 from sonofuse.cohort.executors import run_locally, run_on_cluster
 from sonofuse.cohort.manifest import Case, folder_name, read_manifest
 from sonofuse.core.cluster import connect
 from sonofuse.core.errors import InputError
 from sonofuse.core.progress import Progress, silent
 from sonofuse.core.provenance import Provenance, provenance_of
+from sonofuse.evaluation.cohorts import SUMMARY
 from sonofuse.io.outputs import Layout, check_folder, staged_folder
 from sonofuse.io.reading import FilePath
 from sonofuse.io.sources import files_of
 from sonofuse.io.staging import clear_leftovers
-from sonofuse.io.tables import write_table
-from sonofuse.report.page import embed, render
+from sonofuse.io.tables import column_name, write_table
+from sonofuse.report.page import embed, now, render
 
-_LAYOUT = Layout("cohort", ("summary.csv", "index.html"))
+_LAYOUT = Layout("cohort", (SUMMARY, INDEX))
+_FIRST = ("case", "status", "verdict", "reason", "seconds")
+_ON_THE_PAGE = {
+    "expected_error": "expected error, mm",
+    "error_bound": "bound, mm",
+    "point_error": "point error, mm",
+    "echo_lv_ml": "LV in the echo, mL",
+    "scan_lv_ml": "LV in the scan, mL",
+    "seconds": "seconds",
+}
+_OWN = re.compile(rf"{'|'.join([*_FIRST, *_ON_THE_PAGE])}|folder|(echo|scan)_\w+_ml")
 _ORDER = ("doubtful", "failed", "pending", "good", "done")  # what needs a person's eye comes first
 
 
@@ -34,12 +48,14 @@ class Cohort:
     Attributes
     ----------
     cases : tuple of CaseResult
-        In the manifest's order. Each has `case`, `status`, `verdict`, `reason`, `seconds` and `reused`, and the
-        whole message of any `error`.
+        In the manifest's order. Each has `case`, `status`, `verdict`, `reason`, `seconds`, `reused` and `measures`, and
+        the whole message of any `error`.
     folder : pathlib.Path
         Where the results are.
     notes : tuple of str
         What was ignored.
+    made : str
+        When the summary was.
 
     Examples
     --------
@@ -51,6 +67,10 @@ class Cohort:
     cases: tuple[CaseResult, ...]
     folder: Path
     notes: tuple[str, ...] = ()
+    made: str = field(default_factory=now)
+    _kept: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The user's own columns."""
+    _options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def failed(self) -> tuple[CaseResult, ...]:
@@ -60,10 +80,14 @@ class Cohort:
     @property
     def summary(self) -> list[dict[str, Any]]:
         """The rows of `summary.csv`."""
+        measured = dict.fromkeys(name for case in self.cases for name in case.measures)
         return [
-            {name: getattr(case, name) for name in ("case", "status", "verdict", "reason", "seconds")}
-            | {"folder": folder_name(case.case)}
-            for case in self.cases
+            {name: getattr(case, name) for name in _FIRST}
+            | {"folder": folder_name(case.case), "expected_error": None, "error_bound": None}
+            | measured
+            | case.measures
+            | {column: cells[index] for column, cells in self._kept.items()}
+            for index, case in enumerate(self.cases)
         ]
 
     @property
@@ -75,15 +99,32 @@ class Cohort:
 
     def _write(self, inputs: Provenance) -> None:
         with staged_folder(self.folder, _LAYOUT, inputs) as staged:
-            write_table(staged / "summary.csv", self.summary)
+            write_table(staged / SUMMARY, self.summary)
             if regions := self.regions:
                 write_table(staged / "regions.csv", regions)
-            (staged / "index.html").write_text(self._page(linked=True), encoding="utf-8")
+            (staged / INDEX).write_text(self._page(linked=True), encoding="utf-8")
 
     def _page(self, linked: bool) -> str:
-        ranked = sorted(self.cases, key=lambda case: _ORDER.index(_outcome(case)))
-        rows = [(case, _outcome(case), folder_name(case.case)) for case in ranked]
-        return render("cohort.html", title="Cohort", rows=rows, tally=self._tally(), linked=linked)
+        rows = [
+            {"cells": cells, "outcome": _outcome(case), "rank": _ORDER.index(_outcome(case))}
+            | {"reports": case.reports, "thumbnail": case.thumbnail}
+            for case, cells in zip(self.cases, self.summary, strict=True)
+        ]
+        summary = self.summary
+        filled = {
+            name: title for name, title in _ON_THE_PAGE.items() if any(row.get(name) for row in summary)
+        }
+        return render(
+            "cohort.html",
+            title="Cohort",
+            made=self.made,
+            options=self._options,
+            scripts=["cohort.js"],
+            rows=sorted(rows, key=itemgetter("rank")),
+            columns={column: column for column in self._kept} | filled,
+            tally=self._tally(),
+            linked=linked,
+        )
 
     def _tally(self) -> str:
         counts = Counter(map(_outcome, self.cases))
@@ -111,6 +152,7 @@ def batch(
     scheduler: str | None = None,
     workers: int | None = None,
     report: bool = True,
+    keep: Sequence[str] | str = (),
     progress: Progress = silent,
 ) -> Cohort:
     """Run both jobs on every case of a manifest. Running it again resumes, and redoes only what changed.
@@ -118,8 +160,8 @@ def batch(
     Parameters
     ----------
     manifest : path
-        A CSV with the columns case and echo and, optionally, scan and any option of tissue or register. Paths
-        are relative to it. `sonofuse info STUDY --out MANIFEST` drafts one.
+        A CSV with the columns case and echo and, optionally, scan, points and any option of tissue or register.
+        Paths are relative to it. `sonofuse info STUDY --out MANIFEST` drafts one.
     out : path
         The folder for summary.csv, regions.csv, index.html, and a subfolder for each case.
     scheduler : str, optional
@@ -128,6 +170,8 @@ def batch(
         Local processes, among which the cores are shared out. By default one for each core, up to 8.
     report : bool, optional
         Write each case's reports, unless its row says otherwise.
+    keep : str or sequence of str, optional
+        Your own columns to copy into the summary, such as group,site; or all. By default none, since they may identify.
     progress : callable, optional
         Called with the name of each step and the share of the work that is done.
 
@@ -152,17 +196,25 @@ def batch(
             None, "workers is {}", "Give 1 or more, and none with a scheduler, which has its own.", workers
         )
     folder = Path(out).expanduser().absolute()
-    cases, unknown = read_manifest(manifest, folder)
+    cases, others = read_manifest(manifest, folder)
+    kept = _kept(others, keep, manifest)
+    unknown = [column for column in others if column not in (*kept, "note")]
     inputs = provenance_of(manifest, *_inputs_within(folder, cases))
     regional = ("regions.csv",) * any("regions" in case.options for case in cases)
     check_folder(out, Layout(_LAYOUT.kind, _LAYOUT.patterns + regional), inputs)
-    notes = (f"These columns are no options, and were ignored: {', '.join(unknown)}.",) if unknown else ()
+    notes = (
+        (f"These columns are no options, and were ignored: {', '.join(unknown)}. --keep copies them.",)
+        if unknown
+        else ()
+    )
+    options = {"report": report, "workers": workers, "keep": ", ".join(kept) or None}
+    summary = partial(Cohort, folder=folder, notes=notes, _kept=kept, _options=options)
     cases = [replace(case, options={"report": report} | case.options, spared=inputs) for case in cases]
     results = {case.name: CaseResult(case.name, "pending") for case in cases}
 
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(connect(scheduler))
-        Cohort(tuple(results.values()), folder)._write(inputs)  # a killed run must leave no older summary
+        summary(tuple(results.values()))._write(inputs)  # a killed run must leave no older summary
         progress("Waiting for Dask workers" if client and not client.nthreads() else "Starting", 0)
         finishing = run_on_cluster(cases, client) if client else run_locally(cases, workers)
         try:
@@ -173,9 +225,27 @@ def batch(
             finishing.close()
             for inner in (*folder.glob("*/"), *folder.glob("*/*/")):
                 clear_leftovers(inner)
-            cohort = Cohort(tuple(results.values()), folder, notes)
+            cohort = summary(tuple(results.values()))
             cohort._write(inputs)
     return cohort
+
+
+def _kept(
+    others: dict[str, list[str]], keep: Sequence[str] | str, manifest: FilePath
+) -> dict[str, list[str]]:
+    names = [
+        column_name(name) for name in (keep.split(",") if isinstance(keep, str) else keep) if name.strip()
+    ]
+    for name in (names := list(others) if names == ["all"] else names):
+        if name not in others:
+            raise InputError(
+                manifest, "has no column {} of your own to keep", "Check the name given to --keep.", name
+            )
+        if _OWN.fullmatch(name):
+            raise InputError(
+                manifest, "has a column {}, as the summary has", "Rename it, or do not keep it.", name
+            )
+    return {name: others[name] for name in names}
 
 
 def _inputs_within(folder: Path, cases: Sequence[Case]) -> list[Path]:

@@ -5,24 +5,33 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from sonofuse.cohort.info import info
 from sonofuse.cohort.manifest import CHOICES, FUSION, TISSUE, Case
 from sonofuse.cohort.resume import STAMP, content_digest, finished, is_stale, job_key, write_stamp
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
+from sonofuse.evaluation.cohorts import KNOWN_POINTS
 from sonofuse.io.images import read_image
 from sonofuse.io.outputs import Layout, discard_result, staged_folder
+from sonofuse.io.points import read_point_pairs, write_point_pairs
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.model import Model
+from sonofuse.models.segmentation.segment import segment
 from sonofuse.registration.folder import fusion_layout
 from sonofuse.registration.register import register
+from sonofuse.report.page import Heading
+from sonofuse.report.viewer.drawing import thumbnail
 from sonofuse.tissue.characterize import characterize, layout_for
 
+INDEX = "index.html"
 _ECHO = ("echo", "echo_series", "spacing", "echo_spacing", "third_axis")
 _SAVING = {"report", "posteriors"}
 
@@ -45,6 +54,9 @@ class CaseResult:
     reports: list[str] = field(default_factory=list)
     """The jobs that have a page."""
     regions: list[dict[str, Any]] = field(default_factory=list)
+    measures: dict[str, float | None] = field(default_factory=dict)
+    """The error estimate, the error at any known points, and the heart's volumes."""
+    thumbnail: str = ""
 
     @classmethod
     def from_error(cls, case: Case, error: InputError) -> CaseResult:
@@ -89,9 +101,14 @@ class _Jobs:
         )
         done = {"tissue": self._unless_done(layout_for(**options), mapping, self._map_tissue)}
         if self._has_scan:
-            fusing = self._given(_ECHO, FUSION, TISSUE if "regions" in options else ())
-            done["fusion"] = self._unless_done(fusion_layout(**options), fusing, self._fuse)
-        fusion = done.get("fusion", {})
+            layout = fusion_layout(**options)
+            fusing = self._given(_ECHO, FUSION, ["points"], TISSUE if "regions" in options else ())
+            done["fusion"] = self._unless_done(
+                layout._replace(patterns=(*layout.patterns, *[KNOWN_POINTS] * ("points" in options))),
+                fusing,
+                self._fuse,
+            )
+        fusion, last = done.get("fusion", {}), list(done.values())[-1]
         return CaseResult(
             self.case.name,
             "failed" if fusion.get("verdict") == "failed" else "done",
@@ -101,6 +118,8 @@ class _Jobs:
             all("reused" in job for job in done.values()),
             reports=list(done) if options.get("report", True) else [],
             regions=fusion.get("regions", []),
+            measures=last["measures"],
+            thumbnail=last["thumbnail"],
         )
 
     @property
@@ -152,8 +171,17 @@ class _Jobs:
         return characterize(self._echo, spacing=spacing, **self._given(TISSUE - _SAVING))
 
     def _map_tissue(self, folder: Path) -> dict[str, Any]:
-        self._tissue.write_into(folder, case=self.case.name, **self._given(_SAVING))
-        return {}
+        pictures = self._tissue.write_into(folder, heading=self._heading, **self._given(_SAVING))
+        volumes: Mapping[str, float | None] = {}
+        if not self._has_scan and self._echo.grid.ndim == 3:  # or else the fusion has them
+            with suppress(InputError):  # it may show no heart, or have no spacing
+                volumes = segment(self._echo, modality="us", **self._given(["spacing"])).volumes
+        measures = {f"echo_{name}_ml": volume for name, volume in volumes.items() if volume}
+        return {"measures": measures, "thumbnail": thumbnail(pictures.scene) if pictures.scene else ""}
+
+    @property
+    def _heading(self) -> Heading:
+        return Heading(self.case.name, f"../../{INDEX}")
 
     def _fuse(self, folder: Path) -> dict[str, Any]:
         options = self._given(FUSION - _SAVING)
@@ -162,10 +190,27 @@ class _Jobs:
         if "regions" in options:
             several = isinstance(self._tissue, Mapping)  # one for each family, best first
             options["tissue"] = next(iter(self._tissue.values())) if several else self._tissue
+        known = read_point_pairs(self.case.options["points"]) if "points" in self.case.options else None
         fusion = register(self._echo, **options)
-        fusion.write_into(folder, case=self.case.name, **self._given(["report"]))
-        rows = fusion.regions.rows if fusion.regions else ()
-        return {"verdict": fusion.verdict, "reason": " ".join(fusion.reasons), "regions": list(rows)}
+        measures = {"expected_error": fusion.expected_error, "error_bound": fusion.error_bound}
+        if known:  # kept without their names, so that `evaluate` needs only the folder
+            echo, scan = (points.positions for points in known)
+            write_point_pairs(echo, scan, folder / KNOWN_POINTS)
+            measures["point_error"] = float(np.linalg.norm(fusion.echo_to_scan(echo) - scan, axis=1).mean())
+        measures |= {
+            f"{side}_{name}_ml": row[side]
+            for name, row in fusion.volumes.items()
+            for side in row
+            if row[side]
+        }
+        pictures = fusion.write_into(folder, heading=self._heading, **self._given(["report"]))
+        return {
+            "verdict": fusion.verdict,
+            "reason": " ".join(fusion.reasons),
+            "regions": list(fusion.regions.rows if fusion.regions else ()),
+            "measures": {name: value and round(value, 2) for name, value in measures.items()},
+            "thumbnail": thumbnail(pictures.scene) if pictures.scene else "",
+        }
 
 
 @lru_cache(4)

@@ -36,8 +36,8 @@ _TISSUE, _FUSION = (
     }
     for functions in ((characterize, Tissue.save), (register, Fusion.save))
 )
-COLUMNS = _TISSUE | _FUSION | {"echo_series": _TISSUE["series"]}
-"""Every option of both jobs."""
+COLUMNS = _TISSUE | _FUSION | {"echo_series": _TISSUE["series"], "points": _FUSION["echo_points"]}
+"""Every option of both jobs, and the known points by which a fusion is measured."""
 CHOICES = ("series", "phase")
 """Within the scan; in a row without one, within the echo."""
 TISSUE = _TISSUE.keys() - {*CHOICES, "spacing"}
@@ -100,8 +100,8 @@ _READERS: dict[Kind, Callable[[Row, str], Any]] = {
 }
 
 
-def read_manifest(manifest: FilePath, out: Path) -> tuple[list[Case], list[str]]:
-    """The cases, and the columns that mean nothing here. A bad cell spoils its own case alone."""
+def read_manifest(manifest: FilePath, out: Path) -> tuple[list[Case], dict[str, list[str]]]:
+    """The cases, and the cells of the columns that mean nothing here. A bad cell spoils its own case alone."""
     rows, cases, lines = read_table(manifest, ("case", "echo")), [], dict[str, int]()
     for row in rows:
         name = unicodedata.normalize("NFC", row.text("case"))
@@ -121,7 +121,8 @@ def read_manifest(manifest: FilePath, out: Path) -> tuple[list[Case], list[str]]
             except InputError as error:
                 case.problems[column] = error
     columns = dict.fromkeys(column for row in rows for column in row.cells)
-    return cases, [column for column in columns if column not in (*COLUMNS, "case", "note", "")]
+    others = (column for column in columns if column not in (*COLUMNS, "case", ""))
+    return cases, {column: [row.get(column) or "" for row in rows] for column in others}
 
 
 def folder_name(case: str) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _COLOURED = 20.0  # distance from grey in 8-bit levels; JPEG's noise on a grey image stays below it
-_BAND_PIXELS = 20
+_TINT_PIXELS, _BAND_PIXELS = 100_000, 20
 _TINTED_SHARE = 0.7
 
 
@@ -25,13 +25,19 @@ def to_grey(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         return red, None
     if colours.dtype.kind == "f" and colours.max() <= 1:  # as Matplotlib and scikit-image hold them
         colours = 255 * colours
-        red, blue = colours[..., 0], colours[..., 2]
-    luma = colours[..., :3] @ _LUMA
+        red, green, blue = (colours[..., channel] for channel in range(3))
+    luma = _LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue
     to_8_bits = np.float32(1 / 257 if colours.max() > 255 else 1)
-    level = (luma * to_8_bits).astype(np.uint8)
-    chroma = ((red - luma) + 1j * (blue - luma)) * to_8_bits
-    coloured = np.abs(chroma - _tint(level, chroma)[level]) > _COLOURED
-    return np.where(coloured, 0, np.rint(luma)).astype(colours.dtype), coloured if coloured.any() else None
+    level, redness, blueness = (luma * to_8_bits).astype(np.uint8), red - luma, blue - luma
+    some = slice(None, None, 1 + 2 * (level.size // _TINT_PIXELS))
+    tint = (
+        _tint(level.ravel()[some], (redness.ravel()[some] + 1j * blueness.ravel()[some]) * to_8_bits)
+        / to_8_bits
+    )
+    if tint.any():
+        redness, blueness = redness - tint.real[level], blueness - tint.imag[level]
+    coloured = redness**2 + blueness**2 > (_COLOURED / to_8_bits) ** 2
+    return (np.rint(luma) * ~coloured).astype(colours.dtype), coloured if coloured.any() else None
 
 
 def _tint(level: np.ndarray, chroma: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ An option is declared once, by its keyword's annotation and default and its entr
 
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -33,6 +34,7 @@ _KINDS = {
     bool: Kind.SWITCH,
 }
 """Of an annotation that allows several types, the first of these decides."""
+_HARMLESS = re.compile(r"(\d{1,3}(\.\d+)?[ ,x%]*){1,3}|auto|space|time|us|ct|mr")
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
 
     options, hints = {}, get_type_hints(function)
     entries = parse(inspect.getdoc(function) or "", DocstringStyle.NUMPYDOC).params
-    helps = {entry.arg_name: (entry.description or "").partition("\n\n")[0] for entry in entries}
+    helps = {entry.arg_name.lstrip("*"): (entry.description or "").partition("\n\n")[0] for entry in entries}
     for name, parameter in inspect.signature(function).parameters.items():
         types = list(_members(hints.get(name)))
         words = tuple(word for t in types if get_origin(t) is Literal for word in get_args(t))
@@ -60,6 +62,16 @@ def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
         if kinds:
             options[name] = Option(parameter, kinds[0], words, " ".join(helps.get(name, "").split()))
     return options
+
+
+def without_names(**options: object) -> dict[str, str]:
+    """Those that were given, as they would be typed. A file or a series' name may identify, so a word stands for it."""
+    texts = {
+        name: " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
+        for name, value in options.items()
+        if value is not None
+    }
+    return {name: text if _HARMLESS.fullmatch(text) else name.upper() for name, text in texts.items()}
 
 
 def _members(annotation: Any) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
@@ -124,6 +124,12 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         if not helper.cancel():
             helper.result()
     return results
+
+
+def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """The results of two jobs that run side by side."""
+    one, other = thread_map(lambda job: job(), (first, second))
+    return cast(Item, one), cast(Result, other)
 
 
 def in_chunks(function: Callable[..., Result], count: int, *args: Any, chunks: int = _CHUNKS) -> list[Result]:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.options import without_names
 from sonofuse.core.parallel import own_threads
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.core.provenance import Provenance, provenance_of
+from sonofuse.evaluation.cohorts import is_batch, measure_batch
 from sonofuse.evaluation.edge_models import score_model
 from sonofuse.evaluation.measures import Labels
 from sonofuse.evaluation.protocol import summarise
@@ -60,12 +62,12 @@ def evaluate(
     third_axis: ThirdAxis = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Measure a registration, the pairs or results in a manifest, or an edge model.
+    """Measure a registration, a batch, the pairs or results in a manifest, or an edge model.
 
     Parameters
     ----------
     result_or_manifest : Fusion or path
-        A folder that `register` wrote, or a CSV: with a column result, with echo and scan, or, for --model,
+        A folder that `register` or `batch` wrote, or a CSV: with a column result, with echo and scan, or, for --model,
         with image and labels.
 
         In a manifest, the next six options are columns.
@@ -136,18 +138,30 @@ def evaluate(
     answer = Answer(points, landmarks, echo_labels, scan_labels, echo_label, scan_label)
     echo_model, scan_model, model = (given and load_model(given) for given in (echo_model, scan_model, model))
     inputs = provenance_of(source, *answer.files, echo_model, scan_model, model)
+    options: dict[str, Any] = without_names(
+        **reading, model=model, echo_model=echo_model, scan_model=scan_model
+    )
     if isinstance(source, Fusion) or Path(source).expanduser().is_dir() or Path(source).name == RECORD:
         if starts or model is not None:
             raise InputError(
                 None, "--starts and --model need images", "Give a manifest in place of the result."
             )
-        return _summarised(measure_result(source, answer), {}, inputs)
+        if isinstance(source, Fusion) or not is_batch(folder := Path(source).expanduser()):
+            return _summarised(measure_result(source, answer), {}, inputs, options)
+        if answer.files:
+            raise InputError(
+                source,
+                "holds a batch, whose cases each have their own points",
+                "Give its manifest a column points.",
+            )
+        runs, notes = measure_batch(folder, progress)
+        return _summarised(runs, {}, inputs, options, notes)
 
     rows = read_table(source, ("image", "labels")) if model else read_table(source, any_of=("echo", "result"))
     inputs = provenance_of(inputs, *(row.path(name) for row in rows for name in _FILES if row.get(name)))
     if model is not None:
         runs, summary = score_model(rows, load_model(model), labels, tolerance, reading, progress)
-        return Evaluation(runs, [summary], provenance=inputs)
+        return Evaluation(runs, [summary], provenance=inputs, options=options | {"tolerance": tolerance})
 
     if len(rows) > 1 and answer.files:
         raise InputError(
@@ -157,7 +171,9 @@ def evaluate(
     registering = {"modality": modality, "rigid": rigid, "echo_model": echo_model, "scan_model": scan_model}
     count = _PAPER_STARTS if starts is None else starts
     trial = Trial(tuple(dict.fromkeys(methods)), count, degrees, millimetres, seed, registering, reading)
-    return _summarised(*_measure_rows(rows, answer, trial, bool(starts), progress), inputs)
+    protocol = {"starts": count, "degrees": degrees, "millimetres": millimetres, "seed": seed, "rigid": rigid}
+    runs, planes = _measure_rows(rows, answer, trial, bool(starts), progress)
+    return _summarised(runs, planes, inputs, options | (protocol if "start" in runs[0] else {}))
 
 
 def _measure_rows(
@@ -180,6 +196,12 @@ def _measure_rows(
     return runs, planes
 
 
-def _summarised(runs: Runs, planes: dict[str, np.ndarray], inputs: Provenance) -> Evaluation:
+def _summarised(
+    runs: Runs,
+    planes: dict[str, np.ndarray],
+    inputs: Provenance,
+    options: dict[str, Any],
+    notes: Sequence[str] = (),
+) -> Evaluation:
     unanswered = any("point_mean" not in run and "landmark_mean" not in run for run in runs)
-    return Evaluation(runs, summarise(runs), (_NO_ANSWER,) * unanswered, planes, inputs)
+    return Evaluation(runs, summarise(runs), (*notes, *[_NO_ANSWER] * unanswered), planes, inputs, options)

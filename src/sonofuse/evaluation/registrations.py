@@ -28,14 +28,18 @@ Runs = list[dict[str, Any]]
 _MOST_STARTS = 1000
 
 
-def measure_result(result: Fusion | FilePath, answer: Answer) -> Runs:
+def measure_result(result: Fusion | FilePath, answer: Answer, as_asked: bool = False) -> Runs:
+    """`as_asked` files it under the method that was asked for, so that a fallback hides no failure of `auto`."""
     if not isinstance(result, Fusion):
         result = Fusion.load(Path(result).parent if Path(result).name == RECORD else result)
     truth = answer.read(result.echo_grid, result.scan_grid)
     stages = measure_stages(
         truth, result.start, result.rigid, None if result.options["rigid"] else result.echo_to_scan
     )
-    return [{"method": result.method, "verdict": result.verdict} | stage for stage in stages]
+    estimate = {"expected_error": result.expected_error, "error_bound": result.error_bound}
+    run = {"method": result.options["method"], "used": result.method, "verdict": result.verdict}
+    run["method"] = run["method"] if as_asked else run.pop("used")
+    return [run | estimate | stage for stage in stages]
 
 
 @dataclass(frozen=True)

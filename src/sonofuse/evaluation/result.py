@@ -11,14 +11,14 @@ from immutabledict import immutabledict
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.provenance import Provenance
-from sonofuse.evaluation.protocol import MEASURES, Row
+from sonofuse.evaluation.protocol import MEANINGS, MEASURES, Row
 from sonofuse.io.ledger import RECORD
 from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath
 from sonofuse.io.records import write_record
 from sonofuse.io.tables import write_table
 from sonofuse.report.evaluation import draw_boxes, evaluation_page, pictures
-from sonofuse.report.page import PAGE, embed
+from sonofuse.report.page import PAGE, embed, now
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,9 +42,14 @@ class Evaluation:
     runs : sequence of mapping
         A row for each case, method, start and stage; for an edge model, for each image.
     summary : sequence of mapping
-        Medians for each group, method and stage; for an edge model, one row over all images.
+        Medians, and over several cases quartiles and confidence intervals, for each group, method and stage;
+        for an edge model, one row over all images.
     notes : tuple of str
         What could not be measured.
+    options : mapping
+        Those that it was made with.
+    made : str
+        When.
 
     Examples
     --------
@@ -59,6 +64,8 @@ class Evaluation:
     notes: tuple[str, ...] = ()
     _planes: Mapping[str, np.ndarray] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    made: str = field(default_factory=now)
 
     def __post_init__(self) -> None:
         for name in "runs", "summary":
@@ -81,10 +88,8 @@ class Evaluation:
                 files = pictures(self.runs, self._titles, self._planes)
                 for name, png in files.items():
                     (staged / f"{name}.png").write_bytes(png)
-                (staged / PAGE).write_text(evaluation_page(self._table, files, self.notes), encoding="utf-8")
-            write_record(
-                staged, "evaluation", {"summary": self.summary, "notes": self.notes, "runs": self.runs}
-            )
+                (staged / PAGE).write_text(self._page(files), encoding="utf-8")
+            write_record(staged, "evaluation", {"summary": self.summary, **self._about, "runs": self.runs})
 
     def plot(self) -> Figure:
         """Draw a box plot of each measure.
@@ -100,9 +105,7 @@ class Evaluation:
         return draw_boxes(pyplot.figure(layout="constrained"), self.runs, self._titles)
 
     def _repr_html_(self) -> str:
-        return embed(
-            evaluation_page(self._table, pictures(self.runs, self._titles, self._planes), self.notes)
-        )
+        return embed(self._page(pictures(self.runs, self._titles, self._planes)))
 
     def __repr__(self) -> str:
         """Turned on its side where that makes it narrower."""
@@ -111,6 +114,13 @@ class Evaluation:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    @property
+    def _about(self) -> dict[str, Any]:
+        return {"notes": self.notes, "options": self.options, "made": self.made}
+
+    def _page(self, files: Mapping[str, bytes]) -> str:
+        return evaluation_page(self._table, files, MEANINGS, **self._about)
 
     @property
     def _titles(self) -> dict[str, str]:

@@ -1,8 +1,8 @@
 """Several maps of a sequence that are computed together, a frame at a time."""
 
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -26,8 +26,12 @@ def frame_by_frame(compute: Callable[[int], Mapping[str, np.ndarray]], like: Ima
     return {name: sequence(partial(frame, name), like.frames, like.times) for name in first}
 
 
-def write_together(images: Mapping[str, Image], folder: Path) -> None:
-    """A file for each image. Sequences pass through scratch files, so each frame is computed once."""
+@contextmanager
+def written_together(images: Mapping[str, Image], folder: Path) -> Iterator[Mapping[str, Image]]:
+    """A file for each image. Sequences pass through scratch files, so each frame is computed once.
+
+    It gives the same images, whose frames cost no computation for as long as it is open.
+    """
     with ExitStack() as stack:
         frames = next(iter(images.values())).frames
         if frames > 1:
@@ -38,6 +42,7 @@ def write_together(images: Mapping[str, Image], folder: Path) -> None:
             images = {name: _spilled(images[name], spill) for name, spill in spills.items()}
         for name, image in images.items():
             write_image(image, folder / f"{name}{SUFFIX}")
+        yield images
 
 
 def _spilled(image: Image, spill: BinaryIO) -> Image:

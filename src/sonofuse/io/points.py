@@ -107,6 +107,11 @@ def write_points(points: PointSet, path: FilePath) -> None:
             file.write(";\n")
 
 
+def write_point_pairs(echo: np.ndarray, scan: np.ndarray, path: FilePath) -> None:
+    columns = [f"{side}_{axis}" for side in ("echo", "scan") for axis in "xyz"]
+    write_table(path, (dict(zip(columns, row, strict=True)) for row in np.hstack([echo, scan]).tolist()))
+
+
 def _in_memory(points: object) -> PointSet:
     with parsing("the array", "a set of points"):
         rows = np.array(points, float)

@@ -109,7 +109,7 @@ def read_table(path: FilePath, required: Sequence[str] = (), *, any_of: Sequence
     rows: list[Row] = []
     for line, cells in lines:
         is_units = not rows and {cell.strip("-()[]").lower() for cell in cells} <= _UNITS
-        if is_units or [_column(cell) for cell in cells] == columns:
+        if is_units or [column_name(cell) for cell in cells] == columns:
             continue  # the header of a table pasted below, or a row of units
         rows.append(Row(table, line, dict(zip(columns, cells, strict=False)), marks))
         if any(cells[len(columns) :]):
@@ -141,7 +141,7 @@ def _find_header(
     table: Path, text: str, required: Sequence[str], any_of: Sequence[str]
 ) -> tuple[str, int, list[str]]:
     candidates = [
-        (delimiter, line, [_column(cell) for cell in cells])
+        (delimiter, line, [column_name(cell) for cell in cells])
         for delimiter in _DELIMITERS
         for line, cells in islice(_lines(text, delimiter), _TITLE_ROWS)
     ]
@@ -177,5 +177,5 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         line = reader.line_num + 1
 
 
-def _column(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"[(\[]mm[)\]]", "", cell.casefold())).strip("_")

@@ -3,26 +3,34 @@
 from collections.abc import Mapping
 from functools import partial
 
-from sonofuse.core.grid import Grid
+from sonofuse.anatomy.structures import STRUCTURES
 from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.provenance import Provenance, provenance_of
-from sonofuse.core.transforms import Affine, Transform
+from sonofuse.core.transforms import Affine
 from sonofuse.filters.regrid import regridded
 from sonofuse.io.records import Fingerprinted, fingerprint
 from sonofuse.models.catalogue import load_model
-from sonofuse.models.detection import RECOGNISED, Detection
 from sonofuse.registration.carry import Leg, Route
 from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.movement import deformation_size, landmark_rows
+from sonofuse.registration.pictures import outlines_of, placements, side_of, tracked_placements
 from sonofuse.registration.plan import Plan
 from sonofuse.registration.result import Fusion
-from sonofuse.report.slices import Layers, Pictures, cut_slices
+from sonofuse.registration.tracking.track import Track
+from sonofuse.report.fusion import fusion_scene
+from sonofuse.report.viewer.scene import Pictures
 
-_ORGAN_BOX = 2.3  # organ sizes across the report's pictures
 
-
-def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapping[str, float]) -> Fusion:
+def assemble_fusion(
+    alignment: Alignment,
+    echo: Image,
+    plan: Plan,
+    timings: Mapping[str, float],
+    sequence: Image | None = None,
+    track: Track | None = None,
+) -> Fusion:
+    """The `track` is of the `sequence` that the echo is a frame of."""
     scan, start, transform = plan.scan.image, plan.start or Affine(), alignment.transform
     images = {"echo": echo, "scan": scan}
     digests = {side: Lazy[str | None](partial(fingerprint, image)) for side, image in images.items()}
@@ -53,12 +61,18 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
             "scan", Leg(echo.grid, transform), Leg(scan.grid, inverse.value), provenance
         ).in_full(echo)
 
+    detections = {"echo": alignment.echo, "scan": alignment.scan}
+    outlines = {side: Lazy(partial(outlines_of, detections[side], images[side])) for side in images}
+
+    def volumes() -> dict[str, dict[str, float | None]]:
+        found = {side: lazy.value.volumes if lazy.value else {} for side, lazy in outlines.items()}
+        rows = {name: {side: found[side].get(name) for side in images} for name in STRUCTURES}
+        return {name: row for name, row in rows.items() if any(row.values())}
+
     def pictures() -> Pictures:
-        stages: dict[str, Transform] = {"before": start, "rigid": alignment.rigid, "after": transform}
-        if isinstance(transform, Affine):
-            del stages["rigid"]
-        sides = Layers(echo, _edges(alignment.echo)), Layers(scan, _edges(alignment.scan))
-        return cut_slices(*sides, stages, _organ_box(alignment), landmarks.value)
+        in_echo, in_scan = (side_of(images[side], detections[side], outlines[side].value) for side in images)
+        poses = list(placements(alignment, start, echo))
+        return fusion_scene(in_echo, in_scan, poses, sequence or echo, tracked_placements(track))
 
     return Fusion(
         method=alignment.method.name,
@@ -71,10 +85,14 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         notes=(
             *(f"{side.title()}: {note}" for side, image in images.items() for note in image.notes),
             *(f"Scan: {note}" for note in (alignment.scan.notes if alignment.scan else ())),
+            *(plan.pairs.notes if sequence and plan.pairs else ()),
             *alignment.notes,
         ),
         options=plan.options,
         timings=timings,
+        pairs=plan.pairs.rows(transform) if sequence and plan.pairs else (),
+        track=track,
+        _volumes=Lazy(volumes),
         _scan_to_echo=inverse,
         _echo_in_scan=Lazy[Image | None](echo_in_scan),
         _scan_on_echo=Lazy(scan_on_echo),
@@ -84,18 +102,3 @@ def assemble_fusion(alignment: Alignment, echo: Image, plan: Plan, timings: Mapp
         _fingerprints=Lazy(fingerprints),
         _inputs=provenance,
     )
-
-
-def _edges(detection: Detection | None) -> Image | None:
-    return Image(detection.prediction.edges, detection.prediction.grid) if detection else None
-
-
-def _organ_box(alignment: Alignment) -> Grid | None:
-    if (
-        not alignment.echo
-        or alignment.echo.confidence <= RECOGNISED
-        or alignment.estimate.verdict == "failed"
-    ):
-        return None
-    pose = alignment.echo.pose
-    return Grid((1, 1, 1), (_ORGAN_BOX * pose.size,) * 3, pose.centre, pose.axes)

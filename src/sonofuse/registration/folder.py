@@ -1,7 +1,6 @@
 """The files of a fusion's folder, in this format and the earlier one."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,8 @@ from sonofuse.io.records import SavedResult, grid_from_record
 from sonofuse.registration.regions_on_scan import REGION_FILES
 from sonofuse.registration.tracking.track import TRACK_FILES
 from sonofuse.report.page import PAGE
-from sonofuse.report.slices import Pictures
+from sonofuse.report.viewer.format_1 import scene_in
+from sonofuse.report.viewer.scene import Pictures
 
 SCAN_ON_ECHO, ECHO_IN_SCAN = "scan_on_echo.nii.gz", "echo_in_scan.nii.gz"
 _FORWARD, _BACKWARD = "echo_to_scan.h5", "scan_to_echo.h5"
@@ -96,8 +96,5 @@ def read_pictures(saved: SavedResult) -> Pictures:
         if saved.holds(_PICTURES):
             return Pictures(**json.loads(read_text(saved.file(_PICTURES))))
         if saved.record["format_version"] == 1 and saved.holds(PAGE):  # which kept them in the page alone
-            found = re.search(
-                '<script type="application/json" id="slices">(.*?)<', read_text(saved.file(PAGE))
-            )
-            return Pictures(json.loads(found[1]) if found else None)
+            return Pictures(scene_in(read_text(saved.file(PAGE))))
     return Pictures(None)

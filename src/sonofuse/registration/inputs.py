@@ -24,6 +24,7 @@ from sonofuse.registration.methods.method import Method
 from sonofuse.registration.methods.sides import Target
 from sonofuse.registration.methods.table import method_named
 from sonofuse.registration.plan import Plan
+from sonofuse.registration.point_pairs import Pairs
 from sonofuse.registration.result import Fusion
 
 
@@ -53,14 +54,9 @@ def make_plan(
     target = Target(scan.frame(0), models[1], modality=modality_named(modality) if modality else None)
     if scan.frames > 1:
         target = _at_end_diastole(target, scan)
-    return Plan(
-        target,
-        method_named(method),
-        models[0],
-        _read_start(start, extent),
-        rigid,
-        provenance_of(*models, None if _is_word(start) else start),
-    )
+    pose, pairs = _read_start(start, extent)
+    provenance = provenance_of(*models, None if _is_word(start) else start)
+    return Plan(target, method_named(method), models[0], pose, rigid, provenance, pairs=pairs)
 
 
 def _at_end_diastole(first: Target, phases: Image) -> Target:
@@ -145,6 +141,14 @@ def _require_echo_first(echo: Image, scan: Image) -> None:
         )
 
 
+def require_echo(image: Image) -> None:
+    """A 16-bit echo can pass for an MR by its values, so only its file may say that."""
+    if image.modality in ("ct", "mr") or (not image.modality and evident_modality(image) == "ct"):
+        raise InputError(
+            image.name, "is not ultrasound", "Give echoes only. register aligns one with a scan."
+        )
+
+
 def require_volume(image: Image) -> None:
     if image.grid.ndim == 2 and image.frames > 2:
         remedy = "Registration needs 3D images. If its planes are slices, give three spacings with --spacing."
@@ -155,13 +159,14 @@ def require_volume(image: Image) -> None:
         raise InputError(image.name, "does not state its spacing", "Give it in mm with --spacing.")
 
 
-def _read_start(start: Start, extent: Grid) -> Affine | None:
-    """The rigid pose that a start amounts to, or None to search."""
+def _read_start(start: Start, extent: Grid) -> tuple[Affine | None, Pairs | None]:
+    """The rigid pose that a start amounts to, or None to search; and its pairs of points, if it is those."""
     if _is_word(start):
-        return Affine() if str(start).lower() == "header" else None
-    name = start if isinstance(start, str | os.PathLike) else "The start"
+        return Affine() if str(start).lower() == "header" else None, None
+    name, pairs = start if isinstance(start, str | os.PathLike) else "The start", None
     if (mapping := _as_mapping(start)) is None:
-        source, target = (points.positions for points in read_point_pairs(start))  # type: ignore[arg-type]
+        pairs = Pairs.from_sets(*read_point_pairs(start))  # type: ignore[arg-type]
+        source, target = pairs.echo[pairs.used], pairs.scan[pairs.used]
     else:
         source = extent.middle_points
         target = mapping(source)
@@ -175,7 +180,7 @@ def _read_start(start: Start, extent: Grid) -> Affine | None:
     misses = [np.linalg.norm(placed - target, axis=1).mean() for placed in (pose(source), mirrored)]
     if misses[0] > max(5, 3 * misses[1]):
         raise InputError(name, "describes a mirror image", "Check the order of the points and their axes.")
-    return pose
+    return pose, pairs
 
 
 def _is_word(start: object) -> bool:

@@ -15,6 +15,7 @@ from sonofuse.core.transforms import Affine
 from sonofuse.models.model import Model
 from sonofuse.registration.methods.method import Alignment, Method
 from sonofuse.registration.methods.sides import Source, Target
+from sonofuse.registration.point_pairs import Pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +29,11 @@ class Plan:
     provenance: Provenance
     """Of the models and the start."""
     echo_mask: Image | None = None
+    pairs: Pairs | None = None
+    """Those that the start is the fit of."""
 
     def source(self, echo: Image, near: Pose | None = None) -> Source:
-        return Source(echo, self.echo_model, self.echo_mask, near)
+        return Source(echo, self.echo_model, self.echo_mask, near, self.pairs)
 
     def align(self, echo: Source) -> Alignment:
         return self.method.align(echo, self.scan, self.start, self.rigid)

@@ -6,17 +6,22 @@ from dataclasses import replace
 from typing import Literal
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.image import Image
+from sonofuse.core.options import without_names
 from sonofuse.core.parallel import own_threads
 from sonofuse.core.progress import Progress, part, silent
 from sonofuse.core.provenance import provenance_of
 from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, require_contrast
+from sonofuse.io.points import Points
 from sonofuse.models.catalogue import ModelSource
 from sonofuse.registration.assemble import assemble_fusion
 from sonofuse.registration.diagnosis import diagnose
 from sonofuse.registration.inputs import Start, make_plan, read_pair, with_mask
-from sonofuse.registration.methods.method import Method
-from sonofuse.registration.plan import timed
+from sonofuse.registration.methods.method import Alignment, Method
+from sonofuse.registration.methods.points import PointsMethod
+from sonofuse.registration.plan import Plan, timed
+from sonofuse.registration.point_pairs import match_points
 from sonofuse.registration.region_maps import read_regions
 from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.result import Fusion
@@ -41,6 +46,8 @@ def register(
     echo_model: ModelSource | None = None,
     scan_model: ModelSource | None = None,
     start: Start = "auto",
+    echo_points: Points | None = None,
+    scan_points: Points | None = None,
     mask: ImageSource | None = None,
     frame: int | None = None,
     track: bool = False,
@@ -67,7 +74,7 @@ def register(
         Of the scan: ct, mr or us. By default it is read from the file or its values.
     method : str or Method, optional
         auto; regions or pem, which use models; or combined, orientation, lc2, ssc, lnmi, gradient or phase,
-        which need none.
+        which need none; or points, which fits your pairs of points alone.
 
         `auto` takes `regions` where the models recognise a heart in both images or you give a model, and
         otherwise `combined`, or `lc2` for a second echo. `pem` is the method of Oktay et al.
@@ -79,10 +86,14 @@ def register(
         Your own model for the scan.
     start : {"auto", "header"}, path, transform, pairs of points or Fusion, optional
         auto, which finds a heart in any pose; header; an earlier result's folder; or a file with an
-        echo-to-scan transform or three or more pairs of points.
+        echo-to-scan transform or three or more pairs of points, such as the report saves. Pairs keep holding the fit.
 
         In memory, a transform is a 4×4 matrix in LPS mm, SimpleITK's, ours, or any function of points. Pairs are
         two arrays of shape (n, 3), the echo's first, or one of shape (n, 6). Only the rigid part is used.
+    echo_points : path, PointSet or array of shape (n, 3), optional
+        Three or more points in the echo, such as 3D Slicer saves. With --scan-points they start the fit and hold it.
+    scan_points : path, PointSet or array of shape (n, 3), optional
+        The same points in the scan. They are matched by name, or else by order.
     mask : path, or any image that `read` takes, optional
         Fit only where this is not 0, such as around a valve. It may be drawn on the scan or on the echo.
     frame : int, optional
@@ -147,12 +158,22 @@ def register(
         echo = sequence.frame(frame or 0)
         if track and sequence.frames == 1:
             raise InputError(sequence.name, "has one frame, so there is nothing to track", "Give a 4D echo.")
+        notes: list[str] = []
+        if echo_points is not None or scan_points is not None:
+            if not (isinstance(start, str) and start == "auto"):
+                raise InputError(None, "The points are a start too", "Give either them or --start.")
+            *start, unmatched = match_points(echo_points, scan_points)
+            notes += unmatched
         plan = make_plan(scan, echo.grid, modality, method, rigid, echo_model, scan_model, start)
         plan = plan if mask is None else with_mask(plan, mask, echo.grid)
         labels = None if regions is None else read_regions(regions, plan.scan)
-        plan = replace(plan, provenance=provenance_of(plan, labels and labels.maps, tissue))
+        plan = replace(
+            plan, provenance=provenance_of(plan, labels and labels.maps, tissue, echo_points, scan_points)
+        )
 
-    notes, searching = [], frame is None and sequence.frames > 1
+    if track and isinstance(plan.method, PointsMethod):
+        raise InputError(None, "The method points cannot follow a sequence", "Drop --method or --track.")
+    searching = frame is None and sequence.frames > 1
     chosen_at = 0.2 if track or not searching else 0.7
     if searching:
         with timed(timings, "choosing the frame"):
@@ -163,16 +184,17 @@ def register(
     progress("Registering", chosen_at)
     with timed(timings, "registering"):
         require_contrast(echo)
-        source = plan.source(echo)
-        alignment = diagnose(plan, source, plan.align(source))
+        alignment, method = _aligned(plan, echo)
 
     tracked = None
     if track:
         with timed(timings, "tracking"):
-            tracked = track_sequence(sequence, plan, alignment, part(progress, 0.25, 0.9))
+            tracked = track_sequence(
+                sequence, plan, replace(alignment, method=method), part(progress, 0.25, 0.9)
+            )
         notes += tracked.notes(frame or 0, alignment.rigid, echo.grid)
 
-    fusion, measured = assemble_fusion(alignment, echo, plan, timings), None
+    fusion, measured = assemble_fusion(alignment, echo, plan, timings, sequence, tracked), None
     if labels is not None and fusion.verdict == "failed":
         notes.append("The registration failed, so the regions were not measured.")
     elif labels is not None:
@@ -184,12 +206,34 @@ def register(
             )
         notes += [_LINEAR_ENVELOPE] * (dynamic_range is None)
 
-    options = {**fusion.options, "frame": frame, "track": track, "dynamic_range": dynamic_range}
+    given = without_names(
+        echo_model=echo_model, scan_model=scan_model, mask=mask, regions=regions, series=series, phase=phase,
+        spacing=spacing, third_axis=third_axis, echo_spacing=echo_spacing, scan_spacing=scan_spacing,
+    )  # fmt: skip
+    options = {
+        **fusion.options,
+        "frame": frame,
+        "track": track,
+        "dynamic_range": dynamic_range,
+        "given": given,
+    }
     return replace(
         fusion,
         notes=(*fusion.notes, *notes),
         options=options,
         timings=timings,
-        track=tracked,
         regions=measured,
     )
+
+
+def _aligned(plan: Plan, echo: Image) -> tuple[Alignment, Method]:
+    """Diagnosed, and held by any pairs of points. With the method that ran, which the pairs may have overruled."""
+    if plan.pairs:
+        plan.pairs.require_within(echo.grid, plan.scan.image.grid)
+    source = plan.source(echo)
+    free = plan.align(source)
+    diagnosed = diagnose(plan, source, free)
+    if not plan.pairs or isinstance(free.method, PointsMethod):
+        return diagnosed, free.method
+    held = PointsMethod().hold(plan.pairs, echo, free)
+    return held if diagnosed is free else replace(held, estimate=diagnosed.estimate), free.method

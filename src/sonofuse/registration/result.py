@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from immutabledict import immutabledict
+from numpy.typing import ArrayLike
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
@@ -36,12 +37,15 @@ from sonofuse.registration.quality.checks import Check, Checks
 from sonofuse.registration.quality.estimate import RECORDED, Verdict, in_words, stored_estimate
 from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.tracking.track import Track
-from sonofuse.report.fusion import fusion_figure, fusion_page
-from sonofuse.report.page import PAGE, embed
-from sonofuse.report.slices import Pictures
+from sonofuse.report.fusion import fusion_page
+from sonofuse.report.page import ALONE, PAGE, Heading, embed, now
+from sonofuse.report.viewer.drawing import scene_figure
+from sonofuse.report.viewer.scene import Pictures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_LISTED_PAIRS = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,6 +71,8 @@ class Fusion:
         The method that did the work.
     echo_grid, scan_grid : Grid
         Of the two images.
+    pairs : tuple of mapping
+        For each pair of points that you gave: its `name`, `echo`, `scan` and `residual_mm`, and whether it was `used`.
     track : sequence of TrackedFrame, or None
         With `track=True`, the transforms and the verdict of every frame.
     regions : Regions or None
@@ -75,6 +81,8 @@ class Fusion:
         What was assumed.
     options, timings : mapping
         What the result was made with, and the seconds that each step took.
+    made : str or None
+        When. A result from release 0.1.0 does not say.
 
     Examples
     --------
@@ -98,6 +106,8 @@ class Fusion:
     notes: tuple[str, ...]
     options: Mapping[str, Any]
     timings: Mapping[str, float]
+    made: str | None = field(default_factory=now)
+    pairs: tuple[Mapping[str, Any], ...] = ()
     track: Track | None = None
     regions: Regions | None = None
     _scan_to_echo: Lazy[Transform]
@@ -105,6 +115,7 @@ class Fusion:
     _echo_in_scan: Lazy[Image | None]
     _landmarks: Lazy[tuple[Mapping[str, Any], ...]]
     _deformation: Lazy[Mapping[str, float]]
+    _volumes: Lazy[Mapping[str, Mapping[str, float | None]]]
     _pictures: Lazy[Pictures]
     _fingerprints: Lazy[Mapping[str, str | None]]
     _inputs: Provenance
@@ -141,6 +152,11 @@ class Fusion:
     def deformation(self) -> Mapping[str, float]:
         """How far the rigid stage moved the organ from the start, and how much it was deformed after."""
         return self._deformation.value
+
+    @property
+    def volumes(self) -> Mapping[str, Mapping[str, float | None]]:
+        """Of each structure that a model measured, in mL: in the `echo` and in the `scan`, or None."""
+        return self._volumes.value
 
     @property
     def scan_on_echo(self) -> Image:
@@ -220,15 +236,15 @@ class Fusion:
         """
         layout = fusion_layout(report=report, track=bool(self.track), regions=self.regions)
         with staged_folder(folder, layout, self._inputs) as staged:
-            self.write_into(staged, report=report, case=case)
+            self.write_into(staged, report=report, heading=Heading(case))
 
     @own_threads
-    def write_into(self, folder: Path, *, report: bool = True, case: str | None = None) -> None:
-        """The files of `save`, as a part of a larger result that is being staged."""
+    def write_into(self, folder: Path, *, report: bool = True, heading: Heading = ALONE) -> Pictures:
+        """The files of `save`, as a part of a larger result that is being staged. It gives the report's pictures."""
         folder.mkdir(exist_ok=True)
         jobs: list[Callable[[], Any]] = [
             lambda: self._fingerprints.value,
-            lambda: report and (folder / PAGE).write_text(self._page(case), encoding="utf-8"),
+            lambda: report and (folder / PAGE).write_text(self._page(heading), encoding="utf-8"),
             lambda: write_transforms(
                 folder, self.echo_to_scan, self.scan_to_echo, self.rigid, self.echo_grid, self._stored
             ),
@@ -241,7 +257,10 @@ class Fusion:
         for extra in self.track, self.regions:
             if extra:
                 extra.write_into(folder)
-        write_record(folder, "fusion", {"case": case, **self._record(), "sha256": self._fingerprints.value})
+        write_record(
+            folder, "fusion", {"case": heading.case, **self._record(), "sha256": self._fingerprints.value}
+        )
+        return self._pictures.value if report else Pictures(None)
 
     @classmethod
     def load(cls, folder: FilePath) -> Fusion:
@@ -282,6 +301,9 @@ class Fusion:
                 notes=tuple(record["notes"]),
                 options=record["options"],
                 timings=record["timings"],
+                made=record.get("made"),
+                pairs=tuple(record.get("pairs", ())),
+                _volumes=Lazy.ready(record.get("volumes", {})),
                 track=Track(tuple(record["track"]), saved.file, saved.has_checksums)
                 if record["track"]
                 else None,
@@ -303,8 +325,13 @@ class Fusion:
             )
 
     @own_threads
-    def plot(self) -> Figure:
-        """Draw three planes through both images, before and after.
+    def plot(self, position: ArrayLike | None = None) -> Figure:
+        """Draw three planes through the echo and through the scan, under the scan's contours.
+
+        Parameters
+        ----------
+        position : array of shape (3,), optional
+            The point of the echo in which the planes meet, in LPS mm. By default, the middle of the organ.
 
         Returns
         -------
@@ -315,26 +342,37 @@ class Fusion:
         InputError
             If the result has no pictures: it was saved without its report, or they could show a name.
         """
-        slices, withheld = self._pictures.value
+        scene, withheld = self._pictures.value
         if withheld:
             remedy = "Crop the images to what they measure, and register again."
             raise InputError(
                 None, "The pictures are withheld, since they could show a name", remedy, withheld
             )
-        if slices is None:
+        if scene is None:
             raise InputError(
                 None, "This result was saved without its report, which holds its pictures", "Register again."
             )
-        return fusion_figure(slices, self.headline)
+        if position is None:
+            return scene_figure(scene, self.headline, None)
+        if not scene["is_located"]:
+            raise InputError(None, "The pictures of release 0.1.0 have no coordinates", "Register again.")
+        with parsing("The position", "a point"):
+            point = np.array(position, float).reshape(3)
+        if not self.echo_grid.contains(point):
+            remedy = "Give a point of the echo in LPS mm. scan_to_echo maps one of the scan."
+            raise InputError(None, "The position lies outside the echo", remedy)
+        return scene_figure(scene, self.headline, point)
 
     @own_threads
     def _repr_html_(self) -> str:
-        return embed(self._page(None), height=860)
+        return embed(self._page(ALONE), height=900)
 
     def __repr__(self) -> str:
+        residuals = "; ".join(f"{pair['name']}, {pair['residual_mm']:.1f}" for pair in self.pairs)
         lines = [
             self.headline,
             *self.reasons,
+            *[f"Residuals of the pairs: {residuals} mm"] * (0 < len(self.pairs) <= _LISTED_PAIRS),
             *(repr(extra) for extra in (self.track, self.regions) if extra),
         ]
         return "\n  ".join([*lines, *(f"Note: {note}" for note in self.notes)])
@@ -349,7 +387,10 @@ class Fusion:
         return {
             **{name: getattr(self, name) for name in RECORDED},
             "method": self.method,
+            "made": self.made,
             "notes": self.notes,
+            "pairs": self.pairs,
+            "volumes": self.volumes,
             "checks": [asdict(check) for check in self.checks],
             "options": self.options,
             "timings": self.timings,
@@ -362,8 +403,8 @@ class Fusion:
             "regions": self.regions and self.regions.rows,
         }
 
-    def _page(self, case: str | None) -> str:
+    def _page(self, heading: Heading) -> str:
         checks = [asdict(check) | {"meaning": check.meaning} for check in self.checks]
         return fusion_page(
-            self._record() | {"checks": checks, "frame": self.frame}, self._pictures.value, case
+            self._record() | {"checks": checks, "frame": self.frame}, self._pictures.value, heading
         )

@@ -76,9 +76,14 @@ def pictures(rows: Rows, titles: Mapping[str, str], planes: Mapping[str, np.ndar
     return files
 
 
-def evaluation_page(table: Rows, files: Mapping[str, bytes], notes: Sequence[str]) -> str:
+def evaluation_page(
+    table: Rows, files: Mapping[str, bytes], meanings: Mapping[str, str], **record: Any
+) -> str:
+    """The `record` has the notes, the options and the date."""
     sources = {name: f"data:image/png;base64,{base64.b64encode(png).decode()}" for name, png in files.items()}
-    return render("evaluation.html", title="Evaluation", table=table, sources=sources, notes=notes)
+    return render(
+        "evaluation.html", title="Evaluation", table=table, sources=sources, meanings=meanings, **record
+    )
 
 
 def _draw_panel(panel: Any, boxes: Mapping[tuple[str, str], list[float]]) -> None:

@@ -1,15 +1,16 @@
 """Pages that work offline: one file, with its styles and pictures inside it.
 
 A page is a template in `templates/` that extends `base.html`. Every value is escaped, and the base forbids
-the browser to fetch anything. A page that needs a script names a template file as `script`, and only that
-may run.
+the browser to fetch anything. A page that needs scripts names their template files, and only those may run.
 """
 
 import base64
 import hashlib
 import html
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sonofuse.core.version import __version__
 
@@ -17,24 +18,74 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 PAGE = "report.html"
+VIEWER = tuple(
+    f"viewer/{name}.js" for name in ("volumes", "paint", "annotate", "viewer", "controls", "figure")
+)
+
+
+class Heading(NamedTuple):
+    """Where a page stands among others."""
+
+    case: str | None = None
+    """The user's own label."""
+    home: str | None = None
+    """The relative address of its cohort's page."""
+
+
+ALONE = Heading()
+
+
+def now() -> str:
+    """When a result is made."""
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def render(
-    template: str, *, title: str, case: str | None = None, script: str | None = None, **values: Any
+    template: str,
+    *,
+    title: str,
+    made: str | None,
+    options: Mapping[str, Any],
+    heading: Heading = ALONE,
+    scripts: Sequence[str] = (),
+    **values: Any,
 ) -> str:
-    """`case` is the user's own label, and the only free text that a page may hold."""
-    code = script and _templates().get_template(script).render()
-    digest = code and base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
-    page = _templates().get_template(template)
-    return page.render(
-        title=title, case=case, script=code, script_digest=digest, version=__version__, **values
+    """`made` is None for a result of format 1. The `options` must be free of paths and header text."""
+    code = "\n".join(_source(name) for name in scripts)
+    code = code and f'"use strict";\n{code}'
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            title=title,
+            made=made,
+            options={name: _in_words(value) for name, value in options.items() if value is not None},
+            heading=heading,
+            script=code,
+            script_digest=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
+            version=__version__,
+            **values,
+        )
     )
 
 
 def embed(page: str, height: int = 720) -> str:
     """A page for a notebook's cell, in a frame so that its styles and the notebook's stay apart."""
     style = f"width:100%;height:{height}px;border:0"
-    return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+    return f'<iframe sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:g}" if isinstance(value, int | float) else value if isinstance(value, str) else "given"
+
+
+def _source(name: str) -> str:
+    """As it is, since a script needs no parsing as a template."""
+    environment = _templates()
+    assert environment.loader
+    return environment.loader.get_source(environment, name)[0]
 
 
 @cache
@@ -42,6 +93,8 @@ def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     loader = PackageLoader("sonofuse.report")
-    return Environment(
+    environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.policies["json.dumps_kwargs"] = {"sort_keys": False}  # layers are drawn in their order
+    return environment

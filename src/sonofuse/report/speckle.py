@@ -2,53 +2,80 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
 from sonofuse.core.sections import Section, central_sections
-from sonofuse.report.page import render
-from sonofuse.report.pictures import HEAT, data_uri, ramp
+from sonofuse.report.page import VIEWER, render
+from sonofuse.report.pictures import HEAT
+from sonofuse.report.viewer.scene import Layer, Pictures, Scene, View, grey_layer, maps_scene
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Each map's title, and how its values are shown.
-_PANELS: dict[str, tuple[str, Any]] = {
-    "envelope": ("Envelope, dB", lambda v: 20 * np.log10(v)),
-    "nakagami_m": ("Nakagami m", np.asarray),
-    "nakagami_omega": ("Nakagami Ω, dB", lambda v: 10 * np.log10(v)),
-    "hk_alpha": ("Homodyned K, 1/α", np.reciprocal),
-    "hk_k": ("Homodyned K, k", np.asarray),
+# Each map's title, how its values are shown, and what they mean.
+_PANELS: dict[str, tuple[str, Any, str]] = {
+    "envelope": ("Envelope, dB", lambda v: 20 * np.log10(v), "the echo's amplitude"),
+    "nakagami_m": (
+        "Nakagami m",
+        np.asarray,
+        "1 in full speckle, less for few scatterers, more with a coherent part",
+    ),
+    "nakagami_omega": ("Nakagami Ω, dB", lambda v: 10 * np.log10(v), "the mean of the squared envelope"),
+    "hk_alpha": ("Homodyned K, 1/α", np.reciprocal, "how clustered the scatterers are; 0 is not at all"),
+    "hk_k": ("Homodyned K, k", np.asarray, "the coherent amplitude over the diffuse"),
 }
+REGION_COLUMNS = {
+    "voxels": "the region's size",
+    "volume_mm3": "its volume, in mm³",
+    "area_mm2": "its area, in mm²",
+    "coverage": "the share of it that the echo measured, from 0 to 1",
+    "tissue_probability": "the mean of the tissue map there, from 0 to 1",
+    "mean": "of the echo's amplitude, in the image's own unit",
+    "sd": "its standard deviation",
+    "hk_alpha": "the homodyned K's α, which is lower the more the scatterers cluster",
+} | {name: _PANELS[name][2] for name in ("nakagami_m", "nakagami_omega", "hk_k")}
 
 
-def speckle_page(
-    maps: Mapping[str, np.ndarray],
-    grid: Grid,
-    regions: Sequence[Mapping[str, Any]],
-    notes: Sequence[str],
-    withheld: str | None,
-) -> str:
-    plane = central_sections(grid, maps["nakagami_m"] > 0)[0]
-    pictures = {
-        f"{title}: {low:.3g} to {high:.3g}": data_uri(
-            ramp((values.data - low) / ((high - low) or 1), ~np.ma.getmaskarray(values))
-        )
-        for title, values, low, high in _panels(maps, plane)
-    }
+def speckle_page(record: Mapping[str, Any], maps: Mapping[str, Image], withheld: str | None) -> str:
+    pictures = Pictures(None if withheld else _scene(maps), withheld)
     return render(
         "speckle.html",
         title="Speckle",
-        plane=plane,
+        made=record["made"],
+        options=record["options"],
+        scripts=VIEWER if pictures.scene else (),
         pictures=pictures,
-        heat=HEAT,
-        regions=regions,
-        notes=notes,
-        withheld=withheld,
+        titles={title: meaning for title, _, meaning in _PANELS.values()},
+        regions=record["regions"],
+        meanings=REGION_COLUMNS,
+        notes=record["notes"],
     )
+
+
+def _scene(maps: Mapping[str, Image]) -> Scene:
+    volumes, grid = {name: image.volume for name, image in maps.items()}, maps["envelope"].grid
+    shown = volumes["nakagami_m"] > 0
+    limits = [
+        (float(low), float(high)) for *_, low, high in _panels(volumes, central_sections(grid, shown)[0])
+    ]
+    layers = {
+        name: Layer(name=title, kind="values", colours=HEAT, window=window)
+        for (name, (title, *_)), window in zip(_PANELS.items(), limits, strict=True)
+    }
+    layers["envelope"] = grey_layer(layers["envelope"]["name"], limits[0])
+    views = [View(name=layer["name"], under=name) for name, layer in layers.items()]
+    scales = {name: partial(_scaled, scale) for name, (_, scale, _) in _PANELS.items()}
+    return maps_scene(layers, maps, shown, [views[1], views[0], *views[2:]], scales)
+
+
+def _scaled(scale: Any, values: np.ndarray) -> np.ndarray:
+    return scale(np.maximum(values, np.float32(1e-12)))
 
 
 def speckle_figure(maps: Mapping[str, np.ndarray], grid: Grid) -> Figure:
@@ -68,7 +95,7 @@ def _panels(
     maps: Mapping[str, np.ndarray], plane: Section
 ) -> Iterator[tuple[str, np.ma.MaskedArray, float, float]]:
     shown = plane.cut(maps["nakagami_m"]) > 0
-    for name, (title, scale) in _PANELS.items():
-        values = scale(np.maximum(plane.cut(maps[name]), 1e-12))
+    for name, (title, scale, _) in _PANELS.items():
+        values = _scaled(scale, plane.cut(maps[name]))
         low, high = np.quantile(values[shown], (0.02, 0.98)) if shown.any() else (0, 1)
         yield title, np.ma.masked_array(values, ~shown), low, high

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.image import Image
 from sonofuse.core.sections import Section, central_sections
-from sonofuse.report.page import render
-from sonofuse.report.pictures import COLOURS, HEAT, data_uri, grey, ramp, tint
+from sonofuse.report.page import VIEWER, Heading, render
+from sonofuse.report.pictures import COLOURS, HEAT, grey, ramp, tint
+from sonofuse.report.viewer.scene import Layer, Pictures, Scene, View, grey_layer, maps_scene
+from sonofuse.report.viewer.volumes import grey_limits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_TISSUE, _UNKNOWN = "#ff8c1a", "#2f7bff"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,16 @@ class FitView:
     """Each class's weighted density at the `greys`."""
 
     @property
+    def class_names(self) -> list[str]:
+        count = len(self.curves)
+        return ["Blood", "Tissue"] if count == 2 else [f"Class {number}" for number in range(1, count + 1)]
+
+    @property
+    def colours(self) -> list[str]:
+        """Of the classes, in the chart and in the map."""
+        return [COLOURS[index % len(COLOURS)] for index in range(len(self.curves))]
+
+    @property
     def top(self) -> float:
         tallest = max(self.histogram["density"])
         return 1.05 * float(np.clip(self.curves.sum(0).max(), tallest, 1.5 * tallest))
@@ -39,32 +49,63 @@ class FitView:
 
 @dataclass(frozen=True, eq=False)
 class TissueView:
-    """One frame of a result. Nothing outside `shown` is drawn, of the image or of its maps."""
+    """A result. Nothing outside `shown` is drawn, of the image or of its maps."""
 
-    grid: Grid
-    image: np.ndarray | None
+    images: Mapping[str, Image]
+    """`probability` and `labels`, and perhaps `image` and `confidence`."""
     shown: np.ndarray
-    probability: np.ndarray
-    labels: np.ndarray
-    confidence: np.ndarray | None
     fit: FitView
     map_class: int
     options: Mapping[str, Any]
     notes: Sequence[str]
-    frames: int
 
-    def pictures(self, plane: Section) -> dict[str, np.ndarray]:
-        shown, probability = plane.cut(self.shown), plane.cut(self.probability)
-        pictures = {}
-        if self.image is not None:
-            known = plane.cut(self.labels) > 0
-            pictures["Image"] = image = grey(plane.cut(self.image), shown)
-            overlay = tint(image, _TISSUE, 0.5 * probability * (shown & known))
-            pictures["Map over the image"] = tint(overlay, _UNKNOWN, 0.35 * (shown & ~known))
-        pictures[f"Probability of class {self.map_class}"] = ramp(probability, shown)
-        if self.confidence is not None:
-            pictures["Confidence"] = ramp(plane.cut(self.confidence), shown)
-        return pictures
+    @property
+    def grid(self) -> Grid:
+        return self.images["labels"].grid
+
+    @property
+    def frames(self) -> int:
+        return self.images["labels"].frames
+
+    @property
+    def mapped(self) -> tuple[str, str]:
+        """The map's name and colour."""
+        index = self.map_class - 1
+        return f"Probability of {self.fit.class_names[index].lower()}", self.fit.colours[index]
+
+    @property
+    def scene(self) -> Scene:
+        name, colour = self.mapped
+        layers = {
+            "probability": Layer(name=name, kind="values", colours=("#000000", colour), window=(0, 1)),
+            "labels": Layer(
+                name="Class", kind="classes", colours=self.fit.colours, names=self.fit.class_names
+            ),
+            "confidence": Layer(name="Confidence", kind="values", colours=HEAT, window=(0, 1)),
+        }
+        views = [View(name=name, under="probability"), View(name="Confidence", under="confidence")]
+        if "image" in self.images:
+            layers["image"] = grey_layer("Image", grey_limits(self.images["image"].volume, self.shown)[1])
+            views[:0] = (
+                View(name="Map over the image", under="image", over="probability", mix="tint"),
+                View(name="Image", under="image"),
+            )
+        views.append(View(name="Classes", under=views[0]["under"], over="labels"))
+        held = [view for view in views if view["under"] in self.images]
+        return maps_scene({key: layers[key] for key in self.images}, self.images, self.shown, held)
+
+    def picture(self, plane: Section) -> np.ndarray:
+        shown, cuts = (
+            plane.cut(self.shown),
+            {key: plane.cut(image.volume) for key, image in self.images.items()},
+        )
+        if "image" not in cuts:
+            return ramp(cuts["probability"] * shown, ("#000000", self.mapped[1]))
+        return tint(
+            grey(cuts["image"], shown),
+            self.mapped[1],
+            0.5 * cuts["probability"] * shown * (cuts["labels"] > 0),
+        )
 
     @property
     def axis_label(self) -> str:
@@ -73,35 +114,30 @@ class TissueView:
         )
 
 
-def tissue_page(view: TissueView, case: str | None, withheld: str | None) -> str:
-    """`withheld` is the reason, if there is one, to leave the pictures out."""
-    planes = [] if withheld else central_sections(view.grid, view.shown)
-    rows = [(plane, {name: data_uri(p) for name, p in view.pictures(plane).items()}) for plane in planes]
+def tissue_page(view: TissueView, pictures: Pictures, made: str | None, heading: Heading) -> str:
     return render(
         "tissue.html",
         title="Tissue map",
-        case=case,
+        made=made,
+        options={"family": view.fit.mixture["family"], "classes": len(view.fit.curves), **view.options},
+        heading=heading,
+        scripts=VIEWER if pictures.scene else (),
+        pictures=pictures,
         view=view,
         mixture=view.fit.mixture,
-        withheld=withheld,
-        rows=rows,
         chart=_chart(view.fit),
-        colours=COLOURS,
-        heat=HEAT,
-        tints=(_TISSUE, _UNKNOWN),
+        class_names=view.fit.class_names,
+        colours=view.fit.colours,
     )
 
 
 def families_page(
-    ranking: Sequence[Mapping[str, Any]],
-    fits: Mapping[str, FitView],
-    case: str | None,
-    *,
-    linked: bool,
+    ranking: Sequence[Mapping[str, Any]], fits: Mapping[str, FitView], *, linked: bool, **about: Any
 ) -> str:
+    """`about` has the date, the options and the heading."""
     charts = {row["family"]: _chart(fits[row["family"]]) for row in ranking}
     return render(
-        "families.html", title="Tissue mixtures", case=case, ranking=ranking, charts=charts, linked=linked
+        "families.html", title="Tissue mixtures", ranking=ranking, charts=charts, linked=linked, **about
     )
 
 
@@ -113,14 +149,13 @@ def tissue_figure(view: TissueView) -> Figure:
         1, len(planes) + 1, figsize=(3.6 * len(planes) + 4, 3.6), layout="constrained"
     )
     for plane, panel in zip(planes, axes, strict=False):
-        picture = list(view.pictures(plane).values())[view.image is not None]
-        panel.imshow(picture, extent=(0, plane.aspect, 0, 1))
-        panel.set_title(f"Class {view.map_class}" + (f", {plane.name}" if view.grid.ndim == 3 else ""))
+        panel.imshow(view.picture(plane), extent=(0, plane.aspect, 0, 1))
+        panel.set_title(view.mapped[0] + (f", {plane.name}" if view.grid.ndim == 3 else ""))
         panel.set_axis_off()
     values, curves, histogram = view.fit.greys, view.fit.curves, view.fit.histogram
     axes[-1].stairs(histogram["density"], histogram["edges"], fill=True, color="0.85")
-    for number, (curve, colour) in enumerate(zip(curves, cycle(COLOURS)), 1):
-        axes[-1].plot(values, curve, color=colour, label=f"Class {number}")
+    for curve, colour, name in zip(curves, view.fit.colours, view.fit.class_names, strict=True):
+        axes[-1].plot(values, curve, color=colour, label=name)
     axes[-1].plot(values, curves.sum(0), "k--", linewidth=1, label=f"{view.fit.mixture['family']} mixture")
     axes[-1].set(xlabel=view.axis_label, ylabel="Density", ylim=(0, view.fit.top))
     axes[-1].legend(frameon=False)
@@ -140,7 +175,9 @@ def _chart(fit: FitView) -> dict[str, Any]:
     step = steps[np.argmax(steps >= span / 8)]
     return {
         "bars": points(np.repeat(histogram["edges"], 2), np.pad(np.repeat(histogram["density"], 2), 1)),
-        "classes": [(points(values, curve), colour) for curve, colour in zip(curves, cycle(COLOURS))],
+        "classes": [
+            (points(values, curve), colour) for curve, colour in zip(curves, fit.colours, strict=True)
+        ],
         "total": points(values, curves.sum(0)),
         "ticks": [
             (500 * (t - low) / span, f"{t:g}")

@@ -14,8 +14,9 @@ from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import open_result, write_record
 from sonofuse.io.tables import write_table
-from sonofuse.report.page import PAGE, embed
+from sonofuse.report.page import ALONE, PAGE, Heading, embed, now
 from sonofuse.report.tissue import FitView, families_page
+from sonofuse.report.viewer.scene import Pictures
 from sonofuse.tissue.mixture.families import FAMILIES
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.mixture.samples import Samples
@@ -45,6 +46,7 @@ class TissueComparison(Mapping[str, Tissue]):
     _fits: Mapping[str, FitView]
     _results: Mapping[str, Callable[[], Tissue]]
     _paper: bool
+    _made: str | None
     provenance: Provenance = field(default_factory=Provenance)
 
     @classmethod
@@ -72,7 +74,7 @@ class TissueComparison(Mapping[str, Tissue]):
             for rank, (bic, fit) in enumerate(scored, 1)
         )
         views = {fit.family: fit_view(fit, samples.histogram()) for fit, samples in fits}
-        return cls(ranking, views, results, paper, provenance)
+        return cls(ranking, views, results, paper, now(), provenance)
 
     def __getitem__(self, family: str) -> Tissue:
         return self._results[family]()
@@ -98,20 +100,24 @@ class TissueComparison(Mapping[str, Tissue]):
         """
         layout = comparison_layout(report=report, posteriors=posteriors, paper=self._paper)
         with staged_folder(folder, layout, self) as staged:
-            self.write_into(staged, report=report, posteriors=posteriors, case=case)
+            self.write_into(staged, report=report, posteriors=posteriors, heading=Heading(case))
 
     def write_into(
-        self, folder: Path, *, report: bool = True, posteriors: bool = False, case: str | None = None
-    ) -> None:
-        """The files of `save`, as a part of a larger result that is being staged."""
-        for family in self:
-            self[family].write_into(folder / family, report=report, posteriors=posteriors, case=case)
+        self, folder: Path, *, report: bool = True, posteriors: bool = False, heading: Heading = ALONE
+    ) -> Pictures:
+        """The files of `save`, as a part of a larger result that is being staged. It gives the best one's pictures."""
+        inner = heading._replace(home=heading.home and f"../{heading.home}")
+        best, *_ = (
+            self[family].write_into(folder / family, report=report, posteriors=posteriors, heading=inner)
+            for family in self
+        )
         write_table(folder / "ranking.csv", self.ranking)
         if report:
-            (folder / PAGE).write_text(
-                families_page(self.ranking, self._fits, case, linked=True), encoding="utf-8"
-            )
-        write_record(folder, "tissue comparison", {"case": case, "ranking": self.ranking})
+            (folder / PAGE).write_text(self._page(heading, linked=True), encoding="utf-8")
+        write_record(
+            folder, "tissue comparison", {"case": heading.case, "made": self._made, "ranking": self.ranking}
+        )
+        return best
 
     @classmethod
     def load(cls, folder: FilePath) -> TissueComparison:
@@ -134,7 +140,13 @@ class TissueComparison(Mapping[str, Tissue]):
                     Mixture.from_record(record["mixture"], str(home)), record["histogram"]
                 )
                 results[family] = partial(Tissue.load, home)
-            return cls(tuple(saved.record["ranking"]), fits, results, record["options"]["paper"])
+            return cls(
+                tuple(saved.record["ranking"]),
+                fits,
+                results,
+                record["options"]["paper"],
+                saved.record.get("made"),
+            )
 
     def plot(self, frame: int = 0) -> Figure:
         """Draw the family that fits best, as `Tissue.plot` does.
@@ -151,7 +163,13 @@ class TissueComparison(Mapping[str, Tissue]):
         return self[next(iter(self))].plot(frame)
 
     def _repr_html_(self) -> str:
-        return embed(families_page(self.ranking, self._fits, None, linked=False))
+        return embed(self._page(ALONE, linked=False))
+
+    def _page(self, heading: Heading, linked: bool) -> str:
+        options = {"family": "all", "paper": self._paper}
+        return families_page(
+            self.ranking, self._fits, linked=linked, made=self._made, options=options, heading=heading
+        )
 
     def __repr__(self) -> str:
         lines = [

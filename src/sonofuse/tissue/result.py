@@ -15,13 +15,15 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.provenance import Provenance
-from sonofuse.io.frames import SUFFIX, write_together
+from sonofuse.io.frames import SUFFIX, written_together
+from sonofuse.io.images import write_image
 from sonofuse.io.ledger import RECORD
 from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import SavedResult, grid_to_record, open_result, write_record
-from sonofuse.report.page import PAGE, embed
+from sonofuse.report.page import ALONE, PAGE, Heading, embed, now
 from sonofuse.report.tissue import FitView, TissueView, tissue_figure, tissue_page
+from sonofuse.report.viewer.scene import Pictures
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.recording import Recording
 
@@ -54,6 +56,8 @@ class Tissue:
         What was assumed, and what is in doubt.
     options : mapping
         Those that the map was made with.
+    made : str or None
+        When. A result from release 0.1.0 does not say.
 
     Examples
     --------
@@ -70,6 +74,7 @@ class Tissue:
     map_class: int
     notes: tuple[str, ...]
     options: Mapping[str, Any]
+    made: str | None = field(default_factory=now)
     provenance: Provenance = field(default_factory=Provenance)
     _histogram: Histogram
     _posterior: Callable[[int], Image]
@@ -115,22 +120,24 @@ class Tissue:
         """
         layout = tissue_layout(report=report, posteriors=posteriors, paper=self.options["paper"])
         with staged_folder(folder, layout, self) as staged:
-            self.write_into(staged, report=report, posteriors=posteriors, case=case)
+            self.write_into(staged, report=report, posteriors=posteriors, heading=Heading(case))
 
     def write_into(
-        self, folder: Path, *, report: bool = True, posteriors: bool = False, case: str | None = None
-    ) -> None:
-        """The files of `save`, as a part of a larger result that is being staged."""
+        self, folder: Path, *, report: bool = True, posteriors: bool = False, heading: Heading = ALONE
+    ) -> Pictures:
+        """The files of `save`, as a part of a larger result that is being staged. It gives the report's pictures."""
         folder.mkdir(exist_ok=True)
-        images = {"tissue": self.probability, "labels": self.labels, "confidence": self.confidence}
-        write_together({name: image for name, image in images.items() if image is not None}, folder)
+        pictures = Pictures(None)
+        with written_together(self._maps, folder) as maps:
+            if report:
+                page, pictures = self._page(heading, maps)
+                (folder / PAGE).write_text(page, encoding="utf-8")
         for number in range(1, self.mixture.classes + 1) if posteriors else ():
-            write_together({f"posterior_{number}": self.posterior(number)}, folder)
+            write_image(self.posterior(number), folder / f"posterior_{number}{SUFFIX}")
         self.mixture.save(folder / "mixture.json")
-        if report:
-            (folder / PAGE).write_text(self._page(case), encoding="utf-8")
         record = {
-            "case": case,
+            "case": heading.case,
+            "made": self.made,
             "image": self._fingerprint.value,
             "grid": grid_to_record(self.probability.grid),
             "frames": self.probability.frames,
@@ -143,6 +150,7 @@ class Tissue:
             "histogram": self._histogram,
         }
         write_record(folder, "tissue", record)
+        return pictures
 
     @classmethod
     def load(cls, folder: FilePath) -> Tissue:
@@ -168,6 +176,7 @@ class Tissue:
                 map_class=record["map_class"],
                 notes=tuple(record["notes"]),
                 options=record["options"],
+                made=record.get("made"),
                 _histogram=record["histogram"],
                 _posterior=partial(_saved_posterior, saved),
                 _fingerprint=Lazy.ready(record["image"]),
@@ -186,10 +195,12 @@ class Tissue:
         -------
         matplotlib.figure.Figure
         """
-        return tissue_figure(self._view(frame))
+        return tissue_figure(
+            self._view({name: image.frame(frame) for name, image in self._maps.items()}, frame)
+        )
 
     def _repr_html_(self) -> str:
-        return embed(self._page(None))
+        return embed(self._page(ALONE, self._maps)[0])
 
     def __repr__(self) -> str:
         frames = f", {self.probability.frames} frames" if self.probability.frames > 1 else ""
@@ -199,24 +210,25 @@ class Tissue:
         )
         return "\n".join([head, repr(self.mixture), *(f"Note: {note}" for note in self.notes)])
 
-    def _page(self, case: str | None) -> str:
-        return tissue_page(self._view(0), case, self._withheld.value)
+    @property
+    def _maps(self) -> dict[str, Image]:
+        images = {"tissue": self.probability, "labels": self.labels, "confidence": self.confidence}
+        return {name: image for name, image in images.items() if image is not None}
 
-    def _view(self, frame: int) -> TissueView:
-        echo, labels = self._recording and self._recording.frame(frame), self.labels.frame(frame).volume
-        return TissueView(
-            self.probability.grid,
-            echo.image.volume if echo else None,
-            echo.region if echo else labels > 0,
-            self.probability.frame(frame).volume,
-            labels,
-            None if self.confidence is None else self.confidence.frame(frame).volume,
-            fit_view(self.mixture, self._histogram),
-            self.map_class,
-            self.options,
-            self.notes,
-            self.probability.frames,
-        )
+    def _page(self, heading: Heading, maps: Mapping[str, Image]) -> tuple[str, Pictures]:
+        view, withheld = self._view(maps), self._withheld.value
+        pictures = Pictures(None if withheld else view.scene, withheld)
+        return tissue_page(view, pictures, self.made, heading), pictures
+
+    def _view(self, maps: Mapping[str, Image], frame: int | None = None) -> TissueView:
+        """Of one `frame`, or of them all."""
+        images = {"probability" if name == "tissue" else name: image for name, image in maps.items()}
+        shown = maps["labels"].volume > 0
+        if self._recording:
+            echo = self._recording.frame(frame or 0)
+            images["image"], shown = self._recording.image if frame is None else echo.image, echo.region
+        fit = fit_view(self.mixture, self._histogram)
+        return TissueView(images, shown, fit, self.map_class, self.options, self.notes)
 
 
 def tissue_layout(*, report: bool, posteriors: bool, paper: bool) -> Layout:

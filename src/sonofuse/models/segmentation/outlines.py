@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sonofuse.anatomy.pose import Pose
-from sonofuse.anatomy.structures import LV, MYOCARDIUM
+from sonofuse.anatomy.structures import LV, MYOCARDIUM, STRUCTURES, TITLES
 from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.image import Image
-from sonofuse.core.transforms import PointMap
+from sonofuse.core.transforms import Affine, PointMap
+from sonofuse.filters.field_of_view import _label as number_pieces
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.resample import resample
 from sonofuse.models.detection import Detection
+from sonofuse.report.segmentation import Contours
 
 if TYPE_CHECKING:
     from meshio import Mesh
@@ -99,20 +102,47 @@ class Outlines:
                 found[label] = Outline(lead.astype(np.float16), grid.cropped(box), in_view, certainty)
         return cls(found, pose, detection.confidence, detection.in_line)
 
+    @property
+    def volumes(self) -> dict[str, float]:
+        """In mL, by name, of the structures that were measured."""
+        found = ((name, self.by_label.get(label)) for name, label in STRUCTURES.items())
+        return {
+            name: round(outline.content / 1000, 1)
+            for name, outline in found
+            if outline and outline.is_measured
+        }
+
     def labels_on(self, grid: Grid) -> np.ndarray:
         labels = np.zeros(grid.shape, np.uint8)
+        for label, box, lead in self._leads_on(grid):
+            np.putmask(labels[box], lead > 0, label)
+        return labels
+
+    def contours(self, grid: Grid | None = None) -> Contours:
+        """As the model drew them; or, given the image's grid, on its slices where they are stored."""
+        leads = {
+            label: Image(outline.lead.astype(np.float32), outline.grid)
+            for label, outline in self.by_label.items()
+        }
+        if grid and not isinstance(self.in_line, Affine):
+            leads = {label: Image(lead, grid.cropped(box)) for label, box, lead in self._leads_on(grid)}
+        names = {label: TITLES[label] for label in leads}
+        middle = self.pose.centre
+        if self.by_label and not (
+            LV in self.by_label and self.by_label[LV].is_measured
+        ):  # as in a view of a valve
+            middle = np.vstack([outline.points for outline in self.by_label.values()]).mean(axis=0)
+        return Contours(leads, names, middle, self.pose.axes * (1, -1 if self.pose.mirrored else 1, 1))
+
+    def _leads_on(self, grid: Grid) -> Iterator[tuple[int, tuple[slice, ...], np.ndarray]]:
         for label, outline in self.by_label.items():
             indices, margin = grid.to_indices(outline.grid.corners), 1 + 20 / grid.step * (grid.ndim == 3)
             low, high = np.clip(
                 [indices.min(axis=0) - margin, indices.max(axis=0) + margin + 1], 0, grid.size
             ).astype(int)
             if (high > low).all():
-                box = tuple(map(slice, low[::-1], high[::-1]))
-                lead = resample(
-                    outline.lead.astype(np.float32), outline.grid, grid.cropped(box), self.in_line
-                )
-                np.putmask(labels[box], lead > 0, label)
-        return labels
+                box, lead = tuple(map(slice, low[::-1], high[::-1])), outline.lead.astype(np.float32)
+                yield label, box, resample(lead, outline.grid, grid.cropped(box), self.in_line, outside=-1)
 
 
 def _as_one_voxel(grid: Grid) -> Grid:
@@ -120,9 +150,7 @@ def _as_one_voxel(grid: Grid) -> Grid:
 
 
 def _without_scraps(mask: np.ndarray, known: np.ndarray) -> np.ndarray:
-    from scipy.ndimage import label
-
-    pieces = label(mask)[0]
+    pieces = number_pieces(np.ascontiguousarray(mask))
     seen = np.bincount(pieces[known & mask], minlength=pieces.max() + 1)
     return (seen > _SCRAP * seen.max())[pieces]
 

@@ -17,14 +17,15 @@ from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import open_result, write_record
 from sonofuse.io.tables import write_table
-from sonofuse.report.page import PAGE, embed
-from sonofuse.report.segmentation import Views, segmentation_page
+from sonofuse.report.page import PAGE, embed, now
+from sonofuse.report.segmentation import segmentation_page
+from sonofuse.report.viewer.scene import Pictures
 
 if TYPE_CHECKING:
     from meshio import Mesh
 
 _LABELS, _SEGMENTS, _TABLE, _MESH = "labels.nii.gz", "labels.seg.nrrd", "volumes.csv", "meshes/{}.stl"
-_RECORDED = ("modality", "rows", "ejection_fraction", "end_diastole", "notes")
+_RECORDED = ("modality", "rows", "ejection_fraction", "end_diastole", "notes", "options", "made")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +50,10 @@ class Segmentation:
         Whose model was used.
     notes : tuple of str
         What was assumed or is in doubt.
+    options : mapping
+        Those that it was made with.
+    made : str
+        When.
 
     Examples
     --------
@@ -62,9 +67,11 @@ class Segmentation:
     ejection_fraction: float | None
     end_diastole: int
     notes: tuple[str, ...]
+    options: Mapping[str, Any]
     _labels: Lazy[Image]
     _meshes: Lazy[dict[str, Mesh]]
-    _views: Lazy[Views] | None = None
+    _pictures: Lazy[Pictures]
+    made: str = field(default_factory=now)
     provenance: Provenance = field(default_factory=Provenance)
 
     @property
@@ -97,7 +104,7 @@ class Segmentation:
             write_table(staged / _TABLE, self.rows)
             if report:
                 (staged / PAGE).write_text(self._page(), encoding="utf-8")
-            write_record(staged, "segmentation", {name: getattr(self, name) for name in _RECORDED})
+            write_record(staged, "segmentation", self._record)
 
     @classmethod
     def load(cls, folder: FilePath) -> Segmentation:
@@ -116,18 +123,25 @@ class Segmentation:
         files = {name: saved.file(file) for name in STRUCTURES if saved.holds(file := _MESH.format(name))}
         labels, meshes = saved.image(_LABELS), {name: read_mesh(file) for name, file in files.items()}
         with parsing(folder, "a segmentation"):
-            modality, rows, fraction, frame, notes = (saved.record[name] for name in _RECORDED)
+            record = {name: saved.record[name] for name in _RECORDED}
+            record.update(rows=tuple(record["rows"]), notes=tuple(record["notes"]))
             return cls(
-                modality, tuple(rows), fraction, frame, tuple(notes), Lazy.ready(labels), Lazy.ready(meshes)
+                **record,
+                _labels=Lazy.ready(labels),
+                _meshes=Lazy.ready(meshes),
+                _pictures=Lazy.ready(Pictures(None)),
             )
+
+    @property
+    def _record(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _RECORDED}
 
     @property
     def _shown_rows(self) -> list[Mapping[str, Any]]:
         return [row for row in self.rows if row.get("frame", 0) == self.end_diastole]
 
     def _page(self) -> str:
-        views = self._views.value if self._views else None
-        return segmentation_page(views, self._shown_rows, self.rows, self.ejection_fraction, self.notes)
+        return segmentation_page(self._record, self._shown_rows, self._pictures.value)
 
     def _repr_html_(self) -> str:
         return embed(self._page())

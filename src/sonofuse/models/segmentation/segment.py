@@ -11,6 +11,7 @@ from sonofuse.core.image import Image, sequence
 from sonofuse.core.labels import Segment
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.modality import modality_named
+from sonofuse.core.options import without_names
 from sonofuse.core.parallel import own_threads
 from sonofuse.core.progress import Progress, silent
 from sonofuse.core.provenance import provenance_of
@@ -23,7 +24,8 @@ from sonofuse.models.recognition import recognise_modality
 from sonofuse.models.segmentation.measures import chamber_size, ejection_fraction, table_rows
 from sonofuse.models.segmentation.outlines import Outlines
 from sonofuse.models.segmentation.result import Segmentation
-from sonofuse.report.segmentation import STRUCTURE_COLOURS, cut_views
+from sonofuse.report.pictures import STRUCTURE_COLOURS
+from sonofuse.report.segmentation import segmentation_scene
 
 _SEGMENTS = {label: Segment(name, STRUCTURE_COLOURS[label - 1]) for name, label in STRUCTURES.items()}
 
@@ -119,10 +121,10 @@ def segment(
                 if label in shown.by_label and source.grid.ndim == 3
             }
         ),
-        _views=Lazy(
-            lambda: cut_views(
-                source.frame(fullest), labels(fullest), shown.pose.frame, shown.pose.size, modality
-            )
+        options={"modality": modality}
+        | without_names(series=series, phase=phase, spacing=spacing, third_axis=third_axis),
+        _pictures=Lazy(
+            lambda: segmentation_scene(source, fullest, lambda i: frames[i].contours(source.grid), modality)
         ),
         provenance=provenance,
     )

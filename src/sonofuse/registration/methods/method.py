@@ -36,3 +36,5 @@ class Alignment:
     wall_fit: tuple[Transform, Estimate] | None = None
     """If the method laid wall on wall: that fit, with the change of shape that a rigid result leaves out."""
     notes: tuple[str, ...] = ()
+    rival: Affine | None = None
+    """The best fit that is clearly another pose."""

@@ -82,7 +82,9 @@ class EdgeMapMethod:
         # Smooth edges can slide along each other unseen, so the estimate asks the grey values where they would go.
         by_grey = AnatomicalMethod().align(echo, scan, start, rigid=False)
         gap = distance(transform, by_grey.transform, in_echo.prediction.wall_points)
-        return Alignment(self, pose, transform, by_grey.estimate.plus(gap, _SLID), in_echo, in_scan)
+        return Alignment(
+            self, pose, transform, by_grey.estimate.plus(gap, _SLID), in_echo, in_scan, rival=by_grey.rival
+        )
 
     def _without_offset(self, levels: list[Level], echo: Prediction, pose: Affine) -> list[Level]:
         """Two models draw a cavity's wall a little apart all round. A deformation would take that for motion."""

@@ -12,6 +12,7 @@ from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import Detection, Prediction
 from sonofuse.models.model import Model
 from sonofuse.models.recognition import recognise_modality
+from sonofuse.registration.point_pairs import Pairs
 
 
 @dataclass(eq=False)
@@ -45,6 +46,7 @@ class Source(Side):
 
     near: Pose | None = None
     """Where the last frame showed the organ."""
+    pairs: Pairs | None = None
     _detection: Detection | None = None
 
     @property

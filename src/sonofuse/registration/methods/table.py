@@ -6,8 +6,15 @@ from sonofuse.registration.methods.automatic import AutomaticMethod
 from sonofuse.registration.methods.intensity.method import INTENSITY_METHODS
 from sonofuse.registration.methods.method import Method
 from sonofuse.registration.methods.pem import EdgeMapMethod
+from sonofuse.registration.methods.points import PointsMethod
 
-_METHODS: tuple[Method, ...] = (AutomaticMethod(), AnatomicalMethod(), EdgeMapMethod(), *INTENSITY_METHODS)
+_METHODS: tuple[Method, ...] = (
+    AutomaticMethod(),
+    AnatomicalMethod(),
+    EdgeMapMethod(),
+    PointsMethod(),
+    *INTENSITY_METHODS,
+)
 METHODS = {method.name: method for method in _METHODS}
 
 

@@ -15,13 +15,13 @@ class Meaning(NamedTuple):
     advice: str = ""
 
 
-_POINTS = "Check the overlay; if it is wrong, give point pairs with --start."
-CLOSER = "Give a closer start with --start, and check that both images show the same anatomy."
+_POINTS = "Check the overlay; if it is wrong, pick point pairs in the report."
+CLOSER = "Pick point pairs in the report or give a closer --start, and check that both images show the same anatomy."
 _RIVAL = f"Another pose fits about as well. {_POINTS}"
 _LOOSE = f"The walls in view hold the pose only loosely. {_POINTS}"
 _UNLIKE = (
     "The echo's walls match the scan's only roughly. Check that both show the same heart at the same phase; "
-    "if they do, a clearer echo or point pairs with --start will help."
+    "if they do, a clearer echo or point pairs, picked in the report, will help."
 )
 _UNSURE = "The model is not sure that the {} shows the organ that it knows. Check the image, its modality and spacing."
 _TURNED = f"The result is turned away from where the models see the ventricles. {_POINTS}"
@@ -76,6 +76,9 @@ MEANINGS = {
     "size": Meaning("The side of a cube as large as the organ, or as the view", "mm", 1),
     "slice_thickness": Meaning("The scan's coarsest spacing", "mm", 1),
     "chambers": Meaning("How many chambers were fitted", "", -1),
+    # The user's points.
+    "pairs": Meaning("How many point pairs were fitted", "", -1),
+    "pair_residual": Meaning("How far apart their own best fit leaves them, on average", "mm", 1),
     # A frame that is followed.
     "first_error": Meaning("The expected error of the frame that was laid on the scan", "mm", 1),
     "first_bound": Meaning("Its error bound", "mm", 1),

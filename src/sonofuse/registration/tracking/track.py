@@ -94,7 +94,7 @@ class Track:
         if (gap := distance(rigid, Affine(self.records[frame]["rigid"]), grid.middle_points)) > _WIDEST_GAP:
             yield (
                 f"The track passes {gap:.0f} mm from frame {frame}'s own registration, so one of them is wrong. "
-                "Give point pairs with --start."
+                "Pick point pairs in the report."
             )
 
     def write_into(self, folder: Path) -> None:

@@ -107,6 +107,7 @@ def speckle(
         window=window,
         regions=tuple(rows),
         notes=tuple(notes),
+        options={"window": window, "rf": rf, "dynamic_range": dynamic_range},
         provenance=provenance_of(echo, regions),
     )
 

@@ -11,13 +11,13 @@ import numpy as np
 from sonofuse.core.image import Image
 from sonofuse.core.provenance import Provenance
 from sonofuse.filters.field_of_view import doubt_about_cone
-from sonofuse.io.frames import SUFFIX, write_together
+from sonofuse.io.frames import SUFFIX, written_together
 from sonofuse.io.ledger import RECORD
 from sonofuse.io.outputs import Layout, staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import open_result, write_record
 from sonofuse.io.tables import write_table
-from sonofuse.report.page import embed
+from sonofuse.report.page import PAGE, embed, now
 from sonofuse.report.speckle import speckle_figure, speckle_page
 from sonofuse.tissue.speckle.windows import PARAMETERS
 
@@ -50,6 +50,10 @@ class Speckle:
         A row for each label, as from `region_statistics`.
     notes : tuple of str
         What was assumed.
+    options : mapping
+        Those that the maps were made with.
+    made : str or None
+        When. A result from release 0.1.0 does not say.
 
     Examples
     --------
@@ -66,23 +70,27 @@ class Speckle:
     window: float
     regions: tuple[Mapping[str, Any], ...]
     notes: tuple[str, ...]
+    options: Mapping[str, Any]
+    made: str | None = field(default_factory=now)
     provenance: Provenance = field(default_factory=Provenance)
 
-    def save(self, folder: FilePath) -> None:
-        """Write the maps, and the regions' rows if there are any.
+    def save(self, folder: FilePath, *, report: bool = True) -> None:
+        """Write the maps, the regions' rows if there are any, and the report.
 
         Parameters
         ----------
         folder : path
             An earlier speckle result in it is replaced, unless one of its files has been changed.
+        report : bool, optional
+            Write report.html.
         """
-        with staged_folder(folder, speckle_layout(regions=bool(self.regions)), self) as staged:
-            write_together({name: getattr(self, name) for name in _MAPS}, staged)
+        with staged_folder(folder, speckle_layout(regions=bool(self.regions), report=report), self) as staged:
+            with written_together(self._maps, staged) as maps:
+                if report:
+                    (staged / PAGE).write_text(self._page(maps), encoding="utf-8")
             if self.regions:
                 write_table(staged / "regions.csv", self.regions)
-            write_record(
-                staged, "speckle", {"window": self.window, "notes": self.notes, "regions": self.regions}
-            )
+            write_record(staged, "speckle", self._record)
 
     @classmethod
     def load(cls, folder: FilePath) -> Speckle:
@@ -105,6 +113,8 @@ class Speckle:
                 window=record["window"],
                 regions=tuple(record["regions"]),
                 notes=tuple(record["notes"]),
+                options=record.get("options", {"window": record["window"]}),
+                made=record.get("made"),
             )
 
     def plot(self, frame: int = 0) -> Figure:
@@ -122,8 +132,7 @@ class Speckle:
         return speckle_figure(self._volumes(frame), self.envelope.grid)
 
     def _repr_html_(self) -> str:
-        withheld = doubt_about_cone(self.envelope, self.nakagami_m.volume > 0)
-        return embed(speckle_page(self._volumes(0), self.envelope.grid, self.regions, self.notes, withheld))
+        return embed(self._page(self._maps))
 
     def __repr__(self) -> str:
         grid, inside = self.envelope.grid, self.nakagami_m.volume > 0
@@ -133,9 +142,22 @@ class Speckle:
             lines.append(f"  {name:<15} median {median:.3g}, quartiles {low:.3g} to {high:.3g}")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
+    @property
+    def _maps(self) -> dict[str, Image]:
+        return {name: getattr(self, name) for name in _MAPS}
+
+    @property
+    def _record(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("window", "notes", "regions", "options", "made")}
+
+    def _page(self, maps: Mapping[str, Image]) -> str:
+        return speckle_page(self._record, maps, doubt_about_cone(self.envelope, self.nakagami_m.volume > 0))
+
     def _volumes(self, frame: int) -> dict[str, np.ndarray]:
         return {name: getattr(self, name).frame(frame).volume for name in _MAPS}
 
 
-def speckle_layout(*, regions: bool) -> Layout:
-    return Layout("speckle", (*(name + SUFFIX for name in _MAPS), RECORD, *["regions.csv"] * regions))
+def speckle_layout(*, regions: bool, report: bool) -> Layout:
+    return Layout(
+        "speckle", (*(name + SUFFIX for name in _MAPS), RECORD, *["regions.csv"] * regions, *[PAGE] * report)
+    )

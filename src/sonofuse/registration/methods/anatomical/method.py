@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -83,14 +83,14 @@ class AnatomicalMethod:
         estimate = estimate_fit(best.echo, best.scan, poses, others, lead, scan.image.grid.step.max())
         slips = distance(scan.detection.in_line, Affine(), poses.best.linear(seen.pool_points[::50]))
         estimate = estimate.plus(self.slips_left * slips, _SLIPPED)
-        if lead > self.mirror_leads[0]:
-            linear, estimate = self._if_mirrored(seen, poses, mirrored, estimate)
-            return self.conclude(best.echo, best.scan, linear, estimate, rigid)
         transform: Transform = poses.best.linear
-        if not rigid:
+        if lead > self.mirror_leads[0]:
+            transform, estimate = self._if_mirrored(seen, poses, mirrored, estimate)
+        elif not rigid:
             level = poses.walls.as_scan_shows(poses.best)
             transform = self.deform(level, poses.best.linear, echo.image.grid, seen.pose.size)
-        return self.conclude(best.echo, best.scan, transform, estimate, rigid)
+        found = self.conclude(best.echo, best.scan, transform, estimate, rigid)
+        return replace(found, rival=poses.rival(others, seen.wall_points))
 
     def deform(self, level: Level, linear: Affine, extent: Grid, size: float) -> Transform:
         """The deformation spans `extent`, the echo's grid."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -37,6 +38,15 @@ class Poses:
     coarse: Level | None
     distinct: float
     """The distance between two poses that count as rivals, in mm."""
+
+    def rival(self, others: Sequence[RigidFit], probes: np.ndarray) -> Affine | None:
+        """The best distinct pose. A rough fit's score does not compare with a full one's, so those come last."""
+        for fits in (*self.finalists, *others), self.surveyed:
+            if apart := [
+                fit for fit in fits if distance(fit.linear, self.best.linear, probes) > self.distinct
+            ]:
+                return max(apart, key=lambda fit: fit.score).linear
+        return None
 
 
 @dataclass(frozen=True)
@@ -86,23 +96,16 @@ class PoseSearch:
         header_is_near = (
             min(distance(fit.linear, Affine(), probes) for fit in surveyed) < self.header_reach * size
         )
-        starts = [_surveyed(survey, coarse, start or Affine()).linear] if start or header_is_near else []
-        count = self.finalists + len(starts)
-        for fit in sorted(surveyed, key=lambda fit: -fit.score):
-            if len(starts) < count and all(
-                distance(fit.linear, one, probes) > self.alike * size for one in starts
-            ):
-                starts.append(fit.linear)
-
-        plain = thread_map(walls.fit, starts)
-        fits = list(map(prior.weigh, plain))
+        given = [_surveyed(survey, coarse, start or Affine()).linear] if start or header_is_near else []
+        plain = thread_map(walls.fit, self._finalists(given, surveyed, probes, size))
         favoured = [
-            (bool(start) or header_is_near)
-            and distance(fit.linear, fits[0].linear, probes) < self.distinct * size
-            for fit in fits
+            bool(given) and distance(fit.linear, plain[0].linear, probes) < self.distinct * size
+            for fit in plain
         ]
-        bonuses = np.where(favoured, self.header_bonus, 1)
-        fits = [fit._replace(score=fit.score * bonus) for fit, bonus in zip(fits, bonuses, strict=True)]
+        fits = [
+            fit._replace(score=fit.score * (self.header_bonus if is_favoured else 1))
+            for fit, is_favoured in zip(map(prior.weigh, plain), favoured, strict=True)
+        ]
         chosen = max(range(len(fits)), key=lambda index: (bool(start) and favoured[index], fits[index].score))
         near = [
             fit for fit in fits if distance(fit.linear, fits[chosen].linear, probes) < self.distinct * size
@@ -128,6 +131,17 @@ class PoseSearch:
         first, second, *_ = sorted(rough, key=lambda fit: -fit.score)
         fits = thread_map(lambda fit: poses.walls.fit(fit.linear), (first, second))
         return max(fits, key=lambda fit: fit.score)
+
+    def _finalists(
+        self, given: list[Affine], surveyed: list[RigidFit], probes: np.ndarray, size: float
+    ) -> list[Affine]:
+        """Those that are `given`, and the best others that would not lead to the same fit."""
+        starts = list(given)
+        for fit in sorted(surveyed, key=lambda fit: -fit.score):
+            is_new = all(distance(fit.linear, one, probes) > self.alike * size for one in starts)
+            if is_new and len(starts) < self.finalists + len(given):
+                starts.append(fit.linear)
+        return starts
 
     def _starts(self, echo: Prediction, scan: Pose, frames: tuple[Pose, ...]) -> list[Affine]:
         if len(echo.pools) == 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sonofuse.core.bspline import BSpline
 from sonofuse.core.parallel import thread_map
-from sonofuse.core.transforms import Affine, Chain, Transform, fit_rigid
+from sonofuse.core.transforms import Affine, Chain, Transform, distance, fit_rigid
 from sonofuse.registration.engine.blocks import trimmed_rigid_fit
 from sonofuse.registration.engine.bspline import fit_deformation, unfolded
 from sonofuse.registration.engine.rigid import refine_rigid
@@ -57,7 +57,13 @@ class IntensityMethod:
             )
             mean = BSpline(splines[0].knots, np.mean([spline.coefficients for spline in splines], axis=0))
             transform = Chain((unfolded(mean), pose))
-        return Alignment(self, pose, transform, estimate_fit(pair, pose, transform, candidates))
+        others = [
+            one
+            for one in candidates
+            if distance(one[1], pose, pair.probes) > self.tuning.distinct * pair.size
+        ]
+        rival = max(others, key=lambda other: other[0])[1] if others else None
+        return Alignment(self, pose, transform, estimate_fit(pair, pose, transform, candidates), rival=rival)
 
     def _scored(self, pair: Pyramids, pose: Affine) -> tuple[float, Affine]:
         """The best pose near one, and a score that a chance match over a small overlap cannot win."""

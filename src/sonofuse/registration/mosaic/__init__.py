@@ -1,0 +1,1 @@
+"""Several echoes of one heart, joined into a wider view."""

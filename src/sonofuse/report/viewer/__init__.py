@@ -1,0 +1,1 @@
+"""The viewer that pages share: a scene as plain data, which the scripts and `drawing.py` both draw."""
