@@ -9,6 +9,8 @@ BENCHMARKS = (
     "tissue",
     "fusion",
     "estimates",
+    "corrections",
+    "mosaics",
     "models",
     "segmentation",
     "realism",

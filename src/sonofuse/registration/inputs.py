@@ -166,7 +166,7 @@ def _read_start(start: Start, extent: Grid) -> tuple[Affine | None, Pairs | None
     name, pairs = start if isinstance(start, str | os.PathLike) else "The start", None
     if (mapping := _as_mapping(start)) is None:
         pairs = Pairs.from_sets(*read_point_pairs(start))  # type: ignore[arg-type]
-        source, target = pairs.echo[pairs.used], pairs.scan[pairs.used]
+        source, target = pairs.echo, pairs.scan  # all, since any three fit a mirror image too
     else:
         source = extent.middle_points
         target = mapping(source)
@@ -180,7 +180,7 @@ def _read_start(start: Start, extent: Grid) -> tuple[Affine | None, Pairs | None
     misses = [np.linalg.norm(placed - target, axis=1).mean() for placed in (pose(source), mirrored)]
     if misses[0] > max(5, 3 * misses[1]):
         raise InputError(name, "describes a mirror image", "Check the order of the points and their axes.")
-    return pose, pairs
+    return pairs.pose if pairs else pose, pairs
 
 
 def _is_word(start: object) -> bool:

@@ -15,8 +15,11 @@ from sonofuse.filters.smooth import gaussian
 from sonofuse.tissue.characterize import characterize
 
 _FEATHER = 4.0  # mm over which an echo fades in from its rim, so that no seam shows
-_IN_SHADOW = 0.02  # the weight of a shadow, which counts only where no other echo sees
-_OF_BLOOD = 0.3  # against tissue's: a wall along the beam is as dark as blood, though no shadow hides it
+_IN_SHADOW = 0.003  # the weight of a shadow, which counts only where no other echo sees
+_WALLS, _AROUND = (
+    (2.0, 7.0),
+    12.0,
+)  # mm: the scales between which walls show, and over which their contrast is taken
 _QUANTILES = 0.2, 0.9
 _LEAST_SHARED = 200  # blocks
 
@@ -29,12 +32,14 @@ class Blend:
     total: np.ndarray = field(init=False)
     weight: np.ndarray = field(init=False)
     heaviest: np.ndarray = field(init=False)
+    clear: np.ndarray = field(init=False)
+    """Where an echo sees without a shadow."""
     leading: np.ndarray = field(init=False)
     """The number of the echo that weighs most in each voxel, or 0."""
 
     def __post_init__(self) -> None:
         self.total, self.weight, self.heaviest = np.zeros((3, *self.grid.shape), np.float32)
-        self.leading = np.zeros(self.grid.shape, np.uint8)
+        self.clear, self.leading = np.zeros(self.grid.shape, bool), np.zeros(self.grid.shape, np.uint8)
 
     @property
     def volume(self) -> np.ndarray:
@@ -46,9 +51,13 @@ class Blend:
         # Interpolation within the cone alone keeps its rim from darkening.
         share = resample(cone, echo.grid, self.grid, back)
         values = resample(echo.volume * cone, echo.grid, self.grid, back) / np.maximum(share, np.float32(0.5))
-        trust = _trust(echo, cone)
-        weight = resample(trust.volume, trust.grid, self.grid, back, outside=None) * (share > 0.5)
-        gain, offset = self._levelling(values, weight)
+        seen, contrast, coarse = _trust(echo, cone)
+        weight = resample((seen + _IN_SHADOW) * contrast, coarse, self.grid, back, outside=None) * (
+            share > 0.5
+        )
+        clear = resample(seen > 0.3, coarse, self.grid, back, nearest=True).view(bool) & (share > 0.5)
+        gain, offset = self._levelling(values, clear & self.clear)
+        self.clear |= clear
         new = np.count_nonzero((weight > 0) & (self.leading == 0))
         self.total += weight * (np.float32(gain) * values + np.float32(offset))
         self.weight += weight
@@ -56,10 +65,10 @@ class Blend:
         np.maximum(self.heaviest, weight, out=self.heaviest)
         return gain, offset, int(new)
 
-    def _levelling(self, values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    def _levelling(self, values: np.ndarray, clear: np.ndarray) -> tuple[float, float]:
         """The line that takes an echo's blood and tissue to the mosaic's, where both see clearly."""
         step = 3 * float(self.grid.step.mean())
-        shared = shrink(np.minimum(weight, self.heaviest) > 4 * _IN_SHADOW, self.grid, step)[0] > 0.99
+        shared = shrink(clear, self.grid, step)[0] > 0.99
         if shared.sum() < _LEAST_SHARED:
             return 1.0, 0.0
         ours, theirs = (
@@ -70,18 +79,22 @@ class Blend:
         return gain, float(theirs[0] - gain * ours[0])
 
 
-def _trust(echo: Image, cone: np.ndarray) -> Image:
-    """How much each part of an echo counts, on a coarse grid. It is positive throughout."""
-    tissue = characterize(echo)
-    assert tissue.confidence is not None
-    inside, grid = shrink(cone, echo.grid, _FEATHER / 2)
-    sigma = _FEATHER / grid.step[::-1]
-    confidence, probability = (
-        gaussian(shrink(image.volume, echo.grid, _FEATHER / 2)[0], sigma / 2)
-        / (gaussian(inside, sigma / 2) + 1e-6)
-        for image in (tissue.confidence, tissue.probability)
+def _trust(echo: Image, cone: np.ndarray) -> tuple[np.ndarray, np.ndarray, Grid]:
+    """On a coarse grid: how surely sound reached each part of an echo, and how far its walls stand out of its speckle."""
+    confidence, step = characterize(echo).confidence, max(_FEATHER / 2, 2 * echo.grid.step.min())
+    assert confidence is not None
+    grey = echo.volume.astype(np.float32) * cone
+    inside, grid = shrink(cone, echo.grid, step)
+    reached, mean, square = (
+        shrink(volume, echo.grid, step)[0] for volume in (confidence.volume, grey, grey**2)
     )
+
+    def smooth(volume: np.ndarray, millimetres: float) -> np.ndarray:
+        sigma = millimetres / grid.step[::-1]
+        return gaussian(volume, sigma) / (gaussian(inside, sigma) + 1e-6)
+
+    walls = smooth((smooth(mean, _WALLS[0]) - smooth(mean, _WALLS[1])) ** 2 * inside, _AROUND)
+    speckle = np.median((square - mean**2)[inside >= inside.max()]) + 1e-6 * square.max()
     # The array's own faces are a rim too, as in a cropped volume.
-    depth = gaussian(np.pad(inside, 1), sigma)[1:-1, 1:-1, 1:-1]
-    feather = np.clip(2 * depth - 1, _IN_SHADOW, 1)
-    return Image(feather * (_IN_SHADOW + confidence * (_OF_BLOOD + probability)), grid)
+    depth = gaussian(np.pad(inside, 1), _FEATHER / grid.step[::-1])[1:-1, 1:-1, 1:-1]
+    return np.clip(2 * depth - 1, 0, 1) * smooth(reached, _WALLS[0]), walls / speckle + 0.01, grid
