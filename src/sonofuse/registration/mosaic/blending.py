@@ -80,7 +80,7 @@ class Blend:
 
 
 def _trust(echo: Image, cone: np.ndarray) -> tuple[np.ndarray, np.ndarray, Grid]:
-    """On a coarse grid: how surely sound reached each part of an echo, and how far its walls stand out of its speckle."""
+    """On a coarse grid: how surely sound reached each part, and how far its walls stand out of its speckle."""
     confidence, step = characterize(echo).confidence, max(_FEATHER / 2, 2 * echo.grid.step.min())
     assert confidence is not None
     grey = echo.volume.astype(np.float32) * cone
