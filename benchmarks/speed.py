@@ -1,5 +1,6 @@
 """Speed against the peers, as ratios in one run, and the time and memory of every command."""
 
+import compileall
 import os
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ import numpy as np
 
 import sonofuse as sf
 from benchmarks import peers, reading, tissue
+from benchmarks.mosaics import crops
 from benchmarks.pairs import DATA, GROUPS, load_pair, near_starts, posed
 from benchmarks.processes import best_time, run_process
 from benchmarks.tables import print_table
@@ -25,7 +27,7 @@ from sonofuse.registration.methods.anatomical.chambers import Chambers
 from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
 from sonofuse.registration.methods.anatomical.walls import WallTuning
 from sonofuse.registration.methods.sides import Source, Target
-from sonofuse.simulation.beating import sequence_of
+from sonofuse.simulation.beating import Heartbeat, sequence_of
 
 TTE = DATA / "echo3d" / "TTE.mhd"
 _DIPY = """
@@ -58,25 +60,60 @@ def cardiac(folder):
     rng, times, errors = np.random.default_rng(0), [], []
     sf.register(*(getattr(load_pair("mr110"), side) for side in ("echo", "scan")))
     paths = folder / "echo.nii", folder / "scan.nii"
+    peers.Files.write(load_pair("mr110"), folder)
+    run_process("register", *paths, "--out", folder / "first")  # which may compile
     for name in GROUPS["plain"]:
         (pair,) = near_starts(name, 1, seed=7)
         theirs = peers.niftyreg(peers.Files.write(pair, folder))
         near, near_time = timed(lambda: sf.register(*paths))
-        whole, peak = run_process("register", *paths, "--out", folder / "out")
+        whole, peak = run_process("register", *paths, "--out", folder / name)
+        whole_error = pair.error(sf.Fusion.load(folder / name).echo_to_scan)
         stages = stages_alone(pair, folder)
         far = posed(pair, any_start(rng))
         peers.Files.write(far, folder)
         anywhere, any_time = timed(lambda: sf.register(*paths))
         times.append((theirs.seconds, near_time, any_time, whole, peak, *stages))
         their_error = min(pair.error(lambda _, at=at: at) for at in (theirs.rigid, theirs.deformable))
-        errors.append((their_error, pair.error(near.echo_to_scan), far.error(anywhere.echo_to_scan)))
+        errors.append(
+            (their_error, pair.error(near.echo_to_scan), far.error(anywhere.echo_to_scan), whole_error)
+        )
     theirs, near, anywhere, whole, peak, stages, their_stages = np.median(times, axis=0)
     their_error, *ours = np.median(errors, axis=0)
     notes = [f"{error:.1f} mm against {their_error:.1f} mm" for error in ours]
     yield row("`register()` from files, near start", near, "NiftyReg", theirs, notes[0])
     yield row("The same from any start", anywhere, "NiftyReg, near start", theirs, notes[1])
-    yield row("`sonofuse register`, with all outputs", whole, "NiftyReg", theirs, f"{peak:.0f} MB")
+    yield row(
+        "`sonofuse register`, with all outputs", whole, "NiftyReg", theirs, f"{notes[2]}; {peak:.0f} MB"
+    )
     yield row("Rigid and deformable stages alone", stages, "NiftyReg on the edge maps", their_stages)
+    yield from (row(work, seconds, "NiftyReg", theirs, note) for work, seconds, note in without_a_peer())
+
+
+def without_a_peer():
+    """Work for which a NiftyReg run is only the yardstick: a live frame of 160³ voxels, and a segmentation."""
+    heart = Heartbeat.draw(
+        "ct", np.random.default_rng(2), view="apical", half_angle=38, flaws=0.3, missing_wall=False
+    )
+    pairs = [heart.at(index / 10).pair for index in range(8)]
+    own = pairs[0].echo.grid
+    grid = own.with_step(own.step * own.size / 160)
+    frames = [sf.Image(resample(pair.echo.volume, own, grid, dtype=np.uint8), grid) for pair in pairs]
+    for rigid, work in (True, "A live frame, rigid"), (False, "A live frame, with deformation"):
+        scan = sf.prepare(heart.scan.image, rigid=rigid)
+        scan.follow(frames[0])
+        fits, seconds = timed(lambda scan=scan: [scan.follow(frame) for frame in frames[1:]])
+        errors = [pair.error(fit.echo_to_scan) for pair, fit in zip(pairs[1:], fits, strict=True)]
+        yield (
+            work,
+            seconds / len(fits),
+            f"{np.mean(errors):.1f} mm over a beat" + ", with its contraction" * rigid,
+        )
+    for name, image in (
+        ("echo", load_pair("mr101").echo),
+        ("CT", load_pair("ct1").scan),
+        ("MR", load_pair("mr102").scan),
+    ):
+        yield f"`segment()`, {name}", best_time(partial(sf.segment, image)), ""
 
 
 @own_threads
@@ -203,6 +240,17 @@ def every_command(folder):
         yield _both_ways(
             f"register, {name}", partial(sf.register, *paths), *paths, "--out", folder / "fusion"
         )
+    for name, path in ("MR", mr), ("TTE", TTE), ("large CT", large_ct):
+        yield _both_ways(f"segment, {name}", partial(sf.segment, path), path, "--out", folder / "heart")
+    halves = [folder / f"{name}.nii" for name in "ab"]
+    for half, path in zip(crops(still, 2, np.random.default_rng(0)), halves, strict=True):
+        sf.write(half, path)
+    yield _both_ways(
+        "mosaic, two parts of the TTE", partial(sf.mosaic, halves), *halves, "--out", folder / "joined"
+    )
+    sf.register(echo, study := DATA / "formats/sunnybrook_cine").save(on_study := folder / "on_study")
+    call = partial(sf.export, on_study, echo, study, out=folder / "dicom", force=True)
+    yield _both_ways("export", call, on_study, echo, study, "--force", "--out", folder / "dicom")
     for name, path in ("CT", ct), ("large CT", large_ct):
         call = partial(sf.apply, result, path, to="echo")
         yield _both_ways(f"apply, {name}", call, result, path, "--to", "echo", *to_file)
@@ -231,6 +279,7 @@ def _each_frame(path):
 
 def main():
     peers.require_niftyreg()
+    compileall.compile_dir(Path(sf.__file__).parent, quiet=1)  # as pip does, but not for an editable install
     with tempfile.TemporaryDirectory() as name:
         for part in cardiac, brain, single_steps, denoising:
             print_table(part.__name__.replace("_", " ").capitalize(), part(Path(name)))

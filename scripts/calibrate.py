@@ -35,7 +35,7 @@ def outcomes(run: Run, rng: np.random.Generator) -> list[tuple[str, dict, float]
     with own_threads:
         found = [(first, method.align(Source(first.echo), scan, run.options.get("start"), rigid=False))]
         if later:
-            anchor = Anchor.from_alignment(found.pop()[1])
+            anchor = Anchor.from_alignment(found.pop()[1], Source(first.echo))
             for pair in *later, after_a_slip(later[0], rng):
                 alignment, anchor = anchor.follow(Source(pair.echo), rigid=False)
                 found.append((pair, alignment))

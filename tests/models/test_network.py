@@ -8,7 +8,8 @@ import sonofuse as sf
 from benchmarks.realism import camus, dice
 from sonofuse.core.transforms import rotation
 from sonofuse.models.catalogue import WEIGHTS
-from sonofuse.models.network.unet import convolve, to_cells, to_voxels
+from sonofuse.models.network.convolution import Convolution
+from sonofuse.models.network.unet import to_cells, to_voxels
 from sonofuse.models.serialization import write_contents
 
 
@@ -17,7 +18,11 @@ def test_a_layer_is_scipys_correlation(depth, rng):
     maps, layer = rng.normal(size=(depth**2, 7, 9, 3)), rng.normal(size=(27 * depth + 1, 4))
     kernels = layer[:-1].T.reshape(4, depth, 3, 3, 3)
     theirs = np.stack([ndimage.correlate(maps, kernel, mode="constant")[..., 1] for kernel in kernels], -1)
-    np.testing.assert_allclose(convolve(layer, maps), np.maximum(theirs + layer[-1], 0), atol=1e-12)
+    np.testing.assert_allclose(
+        Convolution.from_layer(layer, 2 + (len(maps) > 1))(maps),
+        np.maximum(theirs + layer[-1], 0),
+        atol=1e-12,
+    )
 
 
 @pytest.mark.parametrize("depth", [1, 4])

@@ -1,5 +1,6 @@
 import csv
 import gc
+import re
 import tracemalloc
 from dataclasses import replace
 
@@ -9,6 +10,10 @@ import SimpleITK as sitk
 
 import sonofuse as sf
 from sonofuse.core.transforms import Affine, rotation
+from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
+from sonofuse.registration.methods.sides import Source, Target
+from sonofuse.registration.quality.estimate import Estimate
+from sonofuse.registration.tracking.anchor import Anchor
 from sonofuse.simulation.beating import Heartbeat, sequence_of
 
 
@@ -54,7 +59,7 @@ def test_the_frame_is_found_without_a_model(heartbeat, echo):
     assert sf.register(short, other, modality="us", method="gradient", rigid=True).frame == 1
 
 
-def test_a_track_is_right_and_is_saved(echo, moments, tmp_path):
+def test_a_track_is_right_and_is_saved(echo, moments, tmp_path, chromium):
     fusion = sf.register(echo, moments[0].pair.scan, track=True)
     fusion.save(tmp_path)
     assert (fusion.frame, fusion.verdict) == (3, "good")
@@ -67,6 +72,13 @@ def test_a_track_is_right_and_is_saved(echo, moments, tmp_path):
     rows = list(csv.DictReader((tmp_path / "frames.csv").read_text().splitlines()))
     assert tuple(row["verdict"] for row in rows) == fusion.track.verdicts
     assert float(rows[4]["rigid_13"]) == pytest.approx(last.rigid.shift[1])
+    steps = f'await set("frame", 4); return [await hover({points[0].tolist()}), find(".state").textContent];'
+    *_, (readout, state) = chromium(tmp_path / "report.html", steps, "700,700")
+    in_echo, in_scan = np.reshape(re.findall(r"-?\d+\.\d", readout)[:6], (2, 3)).astype(float)
+    assert (
+        state.startswith(f"Frame 4: {last.verdict}")
+        and np.linalg.norm(last.echo_to_scan(in_echo) - in_scan) < 1
+    )
 
 
 def test_a_blank_frame_fails_alone_and_is_noted(echo, moments):
@@ -77,6 +89,19 @@ def test_a_blank_frame_fails_alone_and_is_noted(echo, moments):
     assert fusion.track.verdicts == ("failed", "good", "failed", "good")
     assert (fusion.frame, fusion.verdict) == (1, "good") and "2 of 4 frames" in fusion.notes[-1]
     assert fusion.track[3].expected_error < fusion.track[3].error_bound < 5 < fusion.track[2].expected_error
+
+
+def test_no_frame_is_surer_than_the_one_that_it_is_followed_through(moments):
+    pair = moments[3].pair
+    found = AnatomicalMethod().align(
+        source := Source(pair.echo), Target(pair.scan, modality="ct"), None, False
+    )
+    anchor = Anchor.from_alignment(found, source)
+    assert anchor.follow(source, False)[0].estimate.verdict == "good"
+    doubted = replace(anchor, estimate=Estimate(0.1, 0.2).doubted("The cause."))
+    followed = Source(moments[4].pair.echo)
+    assert doubted.follow(followed, False)[0].estimate.verdict == "doubtful"
+    assert followed._detection is None  # no model looked at it
 
 
 def test_live_frames_recover_from_noise_and_from_a_jump(moments, rng):

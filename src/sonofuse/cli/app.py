@@ -1,5 +1,6 @@
 """The list of commands, and how each ends."""
 
+import atexit
 import re
 import signal
 import sys
@@ -10,6 +11,7 @@ from io import TextIOWrapper
 from cyclopts import App, CycloptsError, Parameter
 
 from sonofuse.anatomy.structures import STRUCTURES
+from sonofuse.cli.process import tune, wind_down
 from sonofuse.cli.terminal import announce_compiling, say
 from sonofuse.core.errors import InputError
 from sonofuse.core.version import __version__
@@ -40,6 +42,9 @@ _INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: 0 when done, 2 on bad input, or else the status that the command returns."""
+    if arguments is None:  # the process is ours
+        tune()
+        atexit.register(wind_down)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may lack × and accents
     # SIGTERM is treated as Ctrl-C, so that partial outputs are removed.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.lanes import lane, put, quad
 from sonofuse.core.parallel import in_chunks, inline, kernel
 
 _INVERSE_ITERATIONS = 60
@@ -100,39 +101,39 @@ def _surrounded(indices: np.ndarray, row: int, shape: tuple[int, ...]) -> bool:
 
 @kernel
 def _gather(start: int, stop: int, coefficients: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None:
+    """Four knots along x are twelve numbers in a row, so three quads."""
     _, ny, nx, _ = coefficients.shape
-    flat = coefficients.ravel()
     for row in range(start, stop):
         if not _surrounded(indices, row, coefficients.shape):
             continue
         (x, wx), (y, wy), (z, wz) = _basis(indices[row, 0]), _basis(indices[row, 1]), _basis(indices[row, 2])
-        u = v = w = 0.0
+        a = b = c = quad(coefficients, 0, 0)
         for k in range(4):
             for j in range(4):
-                at = 3 * (((z + k) * ny + y + j) * nx + x)
-                for i in range(4):
-                    weight = wz[k] * wy[j] * wx[i]
-                    u += weight * flat[np.uint64(at + 3 * i)]
-                    v += weight * flat[np.uint64(at + 3 * i + 1)]
-                    w += weight * flat[np.uint64(at + 3 * i + 2)]
-        out[row, 0], out[row, 1], out[row, 2] = u, v, w
+                at, weight = 3 * (((z + k) * ny + y + j) * nx + x), wz[k] * wy[j]
+                a = a + weight * quad(coefficients, at, 4)
+                b = b + weight * quad(coefficients, at + 4, 4)
+                c = c + weight * quad(coefficients, at + 8, 4)
+        out[row, 0] = wx[0] * lane(a, 0) + wx[1] * lane(a, 3) + wx[2] * lane(b, 2) + wx[3] * lane(c, 1)
+        out[row, 1] = wx[0] * lane(a, 1) + wx[1] * lane(b, 0) + wx[2] * lane(b, 3) + wx[3] * lane(c, 2)
+        out[row, 2] = wx[0] * lane(a, 2) + wx[1] * lane(b, 1) + wx[2] * lane(c, 0) + wx[3] * lane(c, 3)
 
 
 @kernel
 def _scatter(vectors: np.ndarray, indices: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
     nz, ny, nx = shape
-    flat = np.zeros(nz * ny * nx * 3)
+    sums, twelve = np.zeros((nz, ny, nx, 3)), np.empty(12)
     for row in range(len(indices)):
         if not _surrounded(indices, row, shape):
             continue
         (x, wx), (y, wy), (z, wz) = _basis(indices[row, 0]), _basis(indices[row, 1]), _basis(indices[row, 2])
-        u, v, w = vectors[row, 0], vectors[row, 1], vectors[row, 2]
+        for i in range(12):
+            twelve[i] = wx[i // 3] * vectors[row, i % 3]
+        a, b, c = quad(twelve, 0, 4), quad(twelve, 4, 4), quad(twelve, 8, 4)
         for k in range(4):
             for j in range(4):
-                at = 3 * (((z + k) * ny + y + j) * nx + x)
-                for i in range(4):
-                    weight = wz[k] * wy[j] * wx[i]
-                    flat[np.uint64(at + 3 * i)] += weight * u
-                    flat[np.uint64(at + 3 * i + 1)] += weight * v
-                    flat[np.uint64(at + 3 * i + 2)] += weight * w
-    return flat.reshape(nz, ny, nx, 3)
+                at, weight = 3 * (((z + k) * ny + y + j) * nx + x), wz[k] * wy[j]
+                put(sums, at, 4, quad(sums, at, 4) + weight * a)
+                put(sums, at + 4, 4, quad(sums, at + 4, 4) + weight * b)
+                put(sums, at + 8, 4, quad(sums, at + 8, 4) + weight * c)
+    return sums

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sonofuse.core.transforms import affine_map
+
 RAS_SIGNS = np.array([-1.0, -1.0, 1.0])
 """Turns RAS coordinates into LPS, and back."""
 RAS_TO_LPS = np.diag([*RAS_SIGNS, 1.0])
@@ -117,11 +119,11 @@ class Grid:
 
     def to_points(self, indices: ArrayLike) -> np.ndarray:
         """Voxel indices of shape (..., 3), whole or not, as points in LPS mm."""
-        return np.asarray(indices, float) @ self.affine[:3, :3].T + self.origin
+        return affine_map(self.affine, indices)
 
     def to_indices(self, points: ArrayLike) -> np.ndarray:
         """Points of shape (..., 3) as fractional voxel indices."""
-        return (np.asarray(points, float) - self.origin) @ self.to_index[:3, :3].T
+        return affine_map(self.to_index, points)
 
     def contains(self, points: ArrayLike) -> np.ndarray:
         """Whether each point lies within a voxel."""
@@ -130,7 +132,13 @@ class Grid:
 
     def points(self, mask: np.ndarray | None = None) -> np.ndarray:
         """The centres of the voxels in a mask, or of all voxels, in raster order."""
-        return self.to_points(np.argwhere(np.ones(self.shape, bool) if mask is None else mask)[:, ::-1])
+        if mask is not None:
+            return self.to_points(np.argwhere(mask)[:, ::-1])
+        x, y, z = (
+            np.outer(np.arange(count), axis)
+            for count, axis in zip(self.size, self.affine.T[:3, :3], strict=True)
+        )
+        return ((y[:, None] + x).ravel() + np.tile(z + self.origin, len(x) * len(y))).reshape(-1, 3)
 
     def with_step(self, step: ArrayLike) -> Grid:
         """The same box and centre with another spacing. A 2D grid stays one slice thick."""

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 from threadpoolctl import ThreadpoolController
 
 from sonofuse.core.errors import InputError
@@ -49,7 +50,9 @@ class _DispensableCache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba's own first loads its whole compiler, and SciPy's BLAS with it. Compiled code needs only this.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:
             with suppress(OSError):
                 self.flush()  # so that the kernel can be saved again

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+_MANY = 600  # coordinates
+
 
 class Transform(Protocol):
     def __call__(self, points: ArrayLike) -> np.ndarray:
@@ -50,7 +52,7 @@ class Affine:
         return self.matrix[:3, 3]
 
     def __call__(self, points: ArrayLike) -> np.ndarray:
-        return np.asarray(points, float) @ self.linear.T + self.shift
+        return affine_map(self.matrix, points)
 
     def __matmul__(self, first: Affine) -> Affine:
         return Affine(self.matrix @ first.matrix)
@@ -102,6 +104,16 @@ class Chain:
 
     def __repr__(self) -> str:
         return f"Chain({', then '.join(map(repr, self.steps))})"
+
+
+def affine_map(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
+    """Points of shape (..., 3) through a 4×4 matrix."""
+    mapped = np.asarray(points, float) @ np.ascontiguousarray(matrix[:3, :3].T)
+    if mapped.size < _MANY:
+        return mapped + matrix[:3, 3]
+    for axis in range(3):  # NumPy would loop over each row of three, at several times the cost
+        mapped[..., axis] += matrix[axis, 3]
+    return mapped
 
 
 def distance(one: PointMap, other: PointMap, points: np.ndarray) -> float:

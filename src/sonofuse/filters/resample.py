@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.lanes import lane, quad
 from sonofuse.core.parallel import in_chunks, inline, kernel
 from sonofuse.core.transforms import Affine, PointMap
 
@@ -18,14 +19,14 @@ def resample(
     *,
     nearest: bool = False,
     outside: float | None = 0.0,
-    detail: float = 3.0,
+    detail: float = 4.0,
     dtype: DTypeLike = np.float32,
 ) -> np.ndarray:
     """The volume on `target`, where `transform` maps points of the target to points of the source.
 
     Linear interpolation is rounded to `dtype`; `nearest` keeps the type, as labels need. As in ITK, a volume
     reaches half a voxel past its last centres. Beyond that it is `outside`, or its border if that is None.
-    A deformation is evaluated every `detail` mm and interpolated between: at 3 mm, to within 0.05 mm.
+    A deformation is evaluated every `detail` mm and interpolated between: at 4 mm, to within 0.1 mm.
     """
     transform = transform or Affine()
     linear = isinstance(transform, Affine)
@@ -34,6 +35,11 @@ def resample(
         (np.array(target.size) - 1) // stride + 2, target.affine @ np.diag([*stride, 1])
     )
     indices = source.to_indices(transform(lattice.points())).reshape(*lattice.shape, 3)
+    # Interpolated along x here, so that each row of the target is then a mere blend of four lines.
+    tents = np.maximum(
+        1 - np.abs(np.arange(target.size[0]) / stride[0] - np.arange(lattice.size[0])[:, None]), 0
+    )
+    lines = (indices.swapaxes(2, 3).reshape(-1, len(tents)) @ tents).reshape(*lattice.shape[:2], 3, -1)
     volume = _plain(volume)
     out = np.empty(target.shape, volume.dtype if nearest else dtype)
 
@@ -41,7 +47,7 @@ def resample(
         part = out[start:stop]
         values = part if nearest or part.dtype == np.float32 else np.empty(part.shape, np.float32)
         fill = values.dtype.type(outside or 0)
-        _resample(start, volume, indices, stride, nearest or None, outside is None, fill, values)
+        _resample(start, volume, lines, stride, nearest or None, outside is None, fill, values)
         if values is not part:
             np.rint(values, out=part, casting="unsafe")
 
@@ -150,21 +156,20 @@ def trilinear(volume: np.ndarray, x: float, y: float, z: float) -> float:
 
 
 @inline
-def _row_indices(lattice: np.ndarray, stride: np.ndarray, z: int, y: int, row: np.ndarray) -> None:
-    """Where each voxel of one target row lies in the source, interpolated from the lattice."""
+def _row_indices(lines: np.ndarray, stride: np.ndarray, z: int, y: int, row: np.ndarray) -> None:
+    """Where each voxel of one target row lies in the source, from the four lines of the lattice around it."""
     k, j = z // stride[2], y // stride[1]
     w, v = z / stride[2] - k, y / stride[1] - j
-    for axis in range(3):
-        previous, line = 0.0, row[axis]
-        for i in range(lattice.shape[2]):
-            near = (1 - v) * lattice[k, j, i, axis] + v * lattice[k, j + 1, i, axis]
-            far = (1 - v) * lattice[k + 1, j, i, axis] + v * lattice[k + 1, j + 1, i, axis]
-            value = (1 - w) * near + w * far
-            if i:
-                first, slope = (i - 1) * stride[0], (value - previous) / stride[0]
-                for x in range(min(stride[0], len(line) - first)):
-                    line[np.uint64(first + x)] = previous + slope * x
-            previous = value
+    a, b, c, d = (
+        lines[k, j].ravel(),
+        lines[k, j + 1].ravel(),
+        lines[k + 1, j].ravel(),
+        lines[k + 1, j + 1].ravel(),
+    )
+    flat = row.ravel()
+    for i in range(len(flat)):
+        near, far = a[i] + v * (b[i] - a[i]), c[i] + v * (d[i] - c[i])
+        flat[i] = near + w * (far - near)
 
 
 @inline
@@ -191,7 +196,7 @@ def _row_places(
 def _resample(
     first: int,
     volume: np.ndarray,
-    lattice: np.ndarray,
+    lines: np.ndarray,
     stride: np.ndarray,
     nearest: bool | None,
     extend: bool,
@@ -209,7 +214,7 @@ def _resample(
     corners = np.zeros((8, width), volume.dtype)
     for z in range(len(out)):
         for y in range(out.shape[1]):
-            _row_indices(lattice, stride, first + z, y, row)
+            _row_indices(lines, stride, first + z, y, row)
             _row_places(row, volume.shape, nearest is not None, places, inside)
             line = out[z, y]
             if nearest is not None:
@@ -242,9 +247,24 @@ def _resample_channels(
                     yx * x + yy * y + yz * z + yt,
                     zx * x + zy * y + zz * z + zt,
                 )
-                if wanted[z, y, x] and within((nz, ny, nx), i, j, k):
-                    for c in range(channels):
-                        out[c, z, y, x] = trilinear(values[..., c], i, j, k)
+                if not (wanted[z, y, x] and within((nz, ny, nx), i, j, k)):
+                    continue
+                (x0, x1, u), (y0, y1, v), (z0, z1, w) = (
+                    neighbours(i, nx),
+                    neighbours(j, ny),
+                    neighbours(k, nz),
+                )
+                for c in range(0, channels, 4):
+                    total = quad(values, 0, 0)
+                    for plane, depth in (z0, np.float32(1) - w), (z1, w):
+                        for line, down in (y0, np.float32(1) - v), (y1, v):
+                            for column, across in (x0, np.float32(1) - u), (x1, u):
+                                at = (
+                                    (np.int64(plane) * ny + np.int64(line)) * nx + np.int64(column)
+                                ) * channels + c
+                                total = total + depth * down * across * quad(values, at, channels - c)
+                    for index in range(min(4, channels - c)):
+                        out[c + index, z, y, x] = lane(total, index)
 
 
 @kernel

@@ -74,11 +74,8 @@ def write_transform(transform: Transform, path: FilePath) -> None:
 
 def write_displacement_field(transform: Transform, grid: Grid, path: FilePath) -> None:
     """How far the transform moves each voxel of a grid, as a vector image that ITK reads in LPS."""
-    field = np.empty((3, *grid.shape), np.float32)
-    plane = grid.cropped((slice(0, 1), slice(None), slice(None))).points()
-    for z in range(grid.size[2]):
-        points = plane + z * grid.affine[:3, 2]
-        field[:, z] = (transform(points) - points).T.reshape(3, *grid.shape[1:])
+    points = grid.points()
+    field = (transform(points) - points).T.astype(np.float32).reshape(3, *grid.shape)
     with staged_file(path) as staged:
         write_volumes(staged, grid, iter(field), 3, Annotations(), vector=True)
 

@@ -25,6 +25,7 @@ from sonofuse.registration.point_pairs import match_points
 from sonofuse.registration.region_maps import read_regions
 from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.result import Fusion
+from sonofuse.registration.tracking.follower import Step
 from sonofuse.registration.tracking.phase import best_frame
 from sonofuse.registration.tracking.track import track_sequence
 from sonofuse.tissue.result import Tissue
@@ -190,7 +191,10 @@ def register(
     if track:
         with timed(timings, "tracking"):
             tracked = track_sequence(
-                sequence, plan, replace(alignment, method=method), part(progress, 0.25, 0.9)
+                sequence,
+                plan,
+                Step(replace(alignment, method=method), plan.source(echo)),
+                part(progress, 0.25, 0.9),
             )
         notes += tracked.notes(frame or 0, alignment.rigid, echo.grid)
 

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from sonofuse.core.parallel import in_chunks
+from sonofuse.models.network.convolution import Convolution
 
 Maps = TypeVar("Maps", bound=Any)
 
@@ -25,8 +24,6 @@ INPUTS = 2
 PLACE, SIZE, SPREAD, PRESENCE, LABELS = slice(3), 3, 4, 5, slice(6, None)
 """A cell's outputs: where it lies in the organ's frame, in organ sizes; the logarithms of the organ's size and of
 that place's likely error; the log-odds that the image shows the organ; and each voxel's score for each class."""
-
-_SLAB = 6000  # cells whose windows fit in the cache
 
 
 def layer_shapes(ndim: int, classes: int) -> list[tuple[int, int]]:
@@ -66,11 +63,11 @@ def to_voxels(cells: np.ndarray) -> np.ndarray:
     """The reverse, but with the channels first."""
     z, y, x, _ = cells.shape
     depth = min(z, 2)
-    return (
-        cells.reshape(z, y, x, -1, depth, 2, 2)
-        .transpose(3, 0, 4, 1, 5, 2, 6)
-        .reshape(-1, depth * z, 2 * y, 2 * x)
-    )
+    parts = np.ascontiguousarray(cells.reshape(z * y * x, -1).T).reshape(-1, depth, 2, 2, z, y, x)
+    voxels = np.empty((len(parts), depth * z, 2 * y, 2 * x), cells.dtype)
+    for k, j, i in np.ndindex(depth, 2, 2):
+        voxels[:, k::depth, j::2, i::2] = parts[:, k, j, i]
+    return voxels
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,31 +75,15 @@ class UNet:
     layers: tuple[np.ndarray, ...]
     """Float32 matrices from a window's (z, y, x, channel) to the channels out, with the biases in the last row."""
 
+    @cached_property
+    def _convolutions(self) -> list[Convolution]:
+        ndim = 3 if len(self.layers[0]) > 27 * INPUTS * 8 else 2
+        return [Convolution.from_layer(layer, ndim) for layer in self.layers[:-1]]
+
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """For each cell of one image."""
-        *hidden, last = self.layers
-        x = features(to_cells(inputs), (partial(convolve, layer) for layer in hidden), _halve, _double)
+        x, last = features(to_cells(inputs), self._convolutions, _halve, _double), self.layers[-1]
         return (x.reshape(-1, x.shape[3]) @ last[:-1] + last[-1]).reshape(*x.shape[:3], -1)
-
-
-def convolve(layer: np.ndarray, maps: np.ndarray) -> np.ndarray:
-    """A rectified layer. Each slice's windows are laid out once, and serve the slices on both sides too."""
-    nz, ny, nx, channels = maps.shape
-    planes = layer[:-1].reshape(-1, 9 * channels, layer.shape[1])
-    rim = len(planes) // 2
-    padded = np.zeros((nz + 2 * rim, ny + 2, nx + 2, channels), layer.dtype)
-    padded[rim : rim + nz, 1:-1, 1:-1] = maps
-    windows = sliding_window_view(padded, (1, 3, 3, channels))
-    out = np.empty((nz, ny * nx, layer.shape[1]), layer.dtype)
-
-    def slab(start: int, stop: int) -> None:
-        rows, total = windows[start : stop + 2 * rim].reshape(-1, 9 * channels), layer[-1]
-        for offset, weights in enumerate(planes):
-            total = total + rows[offset * ny * nx :][: (stop - start) * ny * nx] @ weights
-        np.maximum(total, 0, out=out[start:stop].reshape(total.shape))
-
-    in_chunks(slab, nz, chunks=2 * (1 + nz * ny * nx // (2 * _SLAB)))
-    return out.reshape(nz, ny, nx, -1)
 
 
 def _halve(x: np.ndarray) -> np.ndarray:

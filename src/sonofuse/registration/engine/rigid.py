@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonofuse.core.parallel import inline, kernel
+from sonofuse.core.lanes import lane, put, quad
+from sonofuse.core.parallel import kernel
 from sonofuse.core.transforms import Affine, cross_matrix
 from sonofuse.registration.engine.optimise import quasi_newton
 from sonofuse.registration.engine.similarity import Level, Match
@@ -152,11 +153,21 @@ def _moved(
     m: np.ndarray,
     shift: np.ndarray,
 ) -> np.ndarray:
-    points = np.empty_like(arms)
+    points, columns = np.empty_like(arms), m.T.copy()
+    along_x, along_y, along_z, centre = (
+        quad(columns, 0, 3),
+        quad(columns, 3, 3),
+        quad(columns, 6, 3),
+        quad(shift, 0, 3),
+    )
     for row in range(len(arms)):
-        x, y, z = _arm(arms, normals, offsets[cell_of[row]], row)
-        for axis in range(3):
-            points[row, axis] = m[axis, 0] * x + m[axis, 1] * y + m[axis, 2] * z + shift[axis]
+        arm = quad(arms, 3 * row, 3) + offsets[cell_of[row]] * quad(normals, 3 * row, 3)
+        put(
+            points,
+            3 * row,
+            3,
+            centre + lane(arm, 0) * along_x + lane(arm, 1) * along_y + lane(arm, 2) * along_z,
+        )
     return points
 
 
@@ -171,25 +182,28 @@ def _pulls(
 ) -> np.ndarray:
     """The gradient with respect to the shift, the nine entries of `m` and each cell's offset."""
     pulls = np.zeros(12 + len(offsets))
-    u = v = w = ux = uy = uz = vx = vy = vz = wx = wy = wz = 0.0
+    of_x = of_y = of_z = total = along = quad(pulls, 0, 0)
+    first, second, third = quad(m, 0, 3), quad(m, 3, 3), quad(m, 6, 3)
     for row in range(len(arms)):
-        x, y, z = _arm(arms, normals, offsets[cell_of[row]], row)
-        a, b, c, along = forces[row, 0], forces[row, 1], forces[row, 2], 0.0
-        u, ux, uy, uz = u + a, ux + a * x, uy + a * y, uz + a * z
-        v, vx, vy, vz = v + b, vx + b * x, vy + b * y, vz + b * z
-        w, wx, wy, wz = w + c, wx + c * x, wy + c * y, wz + c * z
-        for axis in range(3):
-            along += (a * m[0, axis] + b * m[1, axis] + c * m[2, axis]) * normals[row, axis]
-        pulls[12 + cell_of[row]] += along
-    for index, total in enumerate((u, v, w, ux, uy, uz, vx, vy, vz, wx, wy, wz)):
-        pulls[index] = total
+        cell, normal, a, b, c = (
+            cell_of[row],
+            quad(normals, 3 * row, 3),
+            forces[row, 0],
+            forces[row, 1],
+            forces[row, 2],
+        )
+        arm = quad(arms, 3 * row, 3) + offsets[cell] * normal
+        of_x, of_y, of_z, total = (
+            of_x + a * arm,
+            of_y + b * arm,
+            of_z + c * arm,
+            total + quad(forces, 3 * row, 3),
+        )
+        along = along + normal * (a * first + b * second + c * third)
+        if row == len(arms) - 1 or cell_of[row + 1] != cell:
+            pulls[12 + cell], along = lane(along, 0) + lane(along, 1) + lane(along, 2), quad(pulls, 0, 0)
+    put(pulls, 0, 3, total)
+    put(pulls, 3, 3, of_x)
+    put(pulls, 6, 3, of_y)
+    put(pulls, 9, 3, of_z)
     return pulls
-
-
-@inline
-def _arm(arms: np.ndarray, normals: np.ndarray, offset: float, row: int) -> tuple[float, float, float]:
-    return (
-        arms[row, 0] + offset * normals[row, 0],
-        arms[row, 1] + offset * normals[row, 1],
-        arms[row, 2] + offset * normals[row, 2],
-    )

@@ -88,6 +88,12 @@ MEANINGS = {
         -1,
         "This frame is unlike the one that was laid on the scan. Check the probe's contact and position.",
     ),
+    "frame_step": Meaning(
+        "How far the walls have moved since the last frame",
+        "mm",
+        1,
+        "The heart has moved far since the last frame. Hold the probe steady, or record at a higher rate.",
+    ),
     # The methods that need no model.
     "shared_structure": Meaning(
         "How alike the edges' directions are, from 0 to 1",

@@ -19,6 +19,7 @@ _PATIENCE = 8  # frames between two searches, for as long as following is in dou
 
 class Step(NamedTuple):
     alignment: Alignment
+    frame: Source
     anchor: Anchor | None = None
     """The frame that this one was followed through."""
 
@@ -41,11 +42,9 @@ class Follower:
                 Estimate.unrelated(float((echo.grid.step * echo.grid.size).mean()), BLANK),
             )
         self._wait -= 1
-        before = self.last.alignment.echo if self.last else None
-        source = self.plan.source(echo, before.pose if before else None)
-        step = self._follow(source, self.last) if self.last else None
+        step = self._follow(echo, self.last) if self.last else None
         if step is None or _severity(step) > (self._wait > 0):
-            fresh = Step(self.plan.align(self.plan.source(echo)))
+            fresh = Step(self.plan.align(source := self.plan.source(echo)), source)
             step, self._wait = (
                 min(step or fresh, fresh, key=lambda one: one.alignment.estimate.error_bound),
                 _PATIENCE,
@@ -54,11 +53,14 @@ class Follower:
             self.last = step
         return step.alignment
 
-    def _follow(self, echo: Source, last: Step) -> Step:
+    def _follow(self, echo: Image, last: Step) -> Step:
         before, plan = last.alignment, self.plan
-        if anchor := last.anchor or Anchor.from_alignment(before):
-            return Step(*anchor.follow(echo, plan.rigid))
-        return Step(before.method.align(echo, plan.scan, before.rigid, plan.rigid))
+        if anchor := last.anchor or Anchor.from_alignment(before, last.frame):
+            source = plan.source(echo, anchor.latest_pose)
+            alignment, anchor = anchor.follow(source, plan.rigid)
+            return Step(alignment, source, anchor)
+        source = plan.source(echo, before.echo.pose if before.echo else None)
+        return Step(before.method.align(source, plan.scan, before.rigid, plan.rigid), source)
 
 
 def _severity(step: Step) -> int:

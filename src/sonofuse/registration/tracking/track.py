@@ -135,9 +135,9 @@ class Track:
         return f"Track: {len(self)} frames, " + ", ".join(f"{counts[v]} {v}" for v in VERDICTS if counts[v])
 
 
-def track_sequence(sequence: Image, plan: Plan, chosen: Alignment, progress: Progress) -> Track:
+def track_sequence(sequence: Image, plan: Plan, chosen: Step, progress: Progress) -> Track:
     """The `chosen` frame, at the scan's phase, is the surest to start from: the first may be half a beat away."""
-    follower = Follower(plan, None if chosen.estimate.verdict == "failed" else Step(chosen))
+    follower = Follower(plan, None if chosen.alignment.estimate.verdict == "failed" else chosen)
 
     def follow(index: int) -> Alignment:
         progress("Tracking", index / sequence.frames)

@@ -89,8 +89,11 @@ class AnatomicalMethod:
         elif not rigid:
             level = poses.walls.as_scan_shows(poses.best)
             transform = self.deform(level, poses.best.linear, echo.image.grid, seen.pose.size)
-        found = self.conclude(best.echo, best.scan, transform, estimate, rigid)
-        return replace(found, rival=poses.rival(others, seen.wall_points))
+        rival = poses.rival(others, seen.wall_points)
+        found = Alignment(
+            self, Affine(), transform, estimate, best.echo, best.scan, (transform, estimate), rival=rival
+        )
+        return rigid_part(found, seen.wall_points, rigid)
 
     def deform(self, level: Level, linear: Affine, extent: Grid, size: float) -> Transform:
         """The deformation spans `extent`, the echo's grid."""
@@ -98,17 +101,6 @@ class AnatomicalMethod:
             [level], linear, extent, self.stiffness.at_size(size), iterations=self.iterations
         )
         return Chain((spline, linear))
-
-    def conclude(
-        self, echo: Detection, scan: Detection, transform: Transform, estimate: Estimate, rigid: bool
-    ) -> Alignment:
-        """The nearest rigid pose to a transform is better than a rigid fit, which clings to one wall."""
-        points = echo.prediction.wall_points
-        pose = fit_rigid(points, transform(points))
-        if rigid:
-            left_over = estimate.plus(distance(pose, transform, points), _NOT_RIGID)
-            return Alignment(self, pose, pose, left_over, echo, scan, (transform, estimate))
-        return Alignment(self, pose, transform, estimate, echo, scan, (transform, estimate))
 
     def _if_mirrored(
         self, echo: Prediction, poses: Poses, mirrored: RigidFit, estimate: Estimate
@@ -155,3 +147,12 @@ class AnatomicalMethod:
             [attempt.echo.confidence, attempt.scan.confidence], self.full_confidence
         ).sum()
         return attempt.poses.best.score * float(np.exp(self.confidence_bonus * confidence))
+
+
+def rigid_part(found: Alignment, walls: np.ndarray, alone: bool) -> Alignment:
+    """The nearest rigid pose to a transform is better than a rigid fit, which clings to one wall."""
+    pose = fit_rigid(walls, found.transform(walls))
+    if not alone:
+        return replace(found, rigid=pose)
+    left_over = found.estimate.plus(distance(pose, found.transform, walls), _NOT_RIGID)
+    return replace(found, rigid=pose, transform=pose, estimate=left_over)
