@@ -1,12 +1,14 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sonofuse import InputError
-from sonofuse.core.parallel import in_chunks, inline, thread_count, thread_map
+from sonofuse.core.parallel import both, in_chunks, inline, thread_count, thread_map
 from sonofuse.core.progress import on_compile, part
 
 
@@ -25,6 +27,18 @@ def test_nested_and_concurrent_calls_keep_their_order(monkeypatch):
     with ThreadPoolExecutor(4) as callers:
         tables = list(callers.map(table, range(8)))
     assert tables == [[[scale * i * j for j in range(4)] for i in range(9)] for scale in range(8)]
+
+
+def test_a_call_from_inside_another_gets_the_core_that_fell_idle(monkeypatch):
+    monkeypatch.setenv("SONOFUSE_THREADS", "2")
+    workers = set()
+
+    def until_helped(_):
+        workers.add(threading.get_ident())
+        time.sleep(0.01 * (len(workers) < 2))
+
+    both(lambda: None, lambda: thread_map(until_helped, range(500)))
+    assert len(workers) >= 2
 
 
 def test_an_error_on_any_thread_reaches_the_caller(monkeypatch):

@@ -6,8 +6,9 @@ default layer aborts when two threads call at once, does not survive a fork, and
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, suppress
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -30,7 +31,6 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
 }
 _CHUNKS = 16
-_local = threading.local()
 
 
 class _CompileListener(event.Listener):
@@ -91,41 +91,58 @@ def thread_count() -> int:
     return max(1, int(wanted))
 
 
+class _Cores:
+    """Counts the cores that no call is using, so that a call from inside another can have them."""
+
+    def __init__(self, threads: int) -> None:
+        self.pool = ThreadPoolExecutor(4 * threads, "sonofuse")  # some of its threads only wait for others
+        self._idle, self._lock = threads - 1, threading.Lock()
+
+    def borrow(self, most: int) -> int:
+        with self._lock:
+            count = max(min(most, self._idle), 0)
+            self._idle -= count
+        return count
+
+    def release(self, count: int = 1) -> None:
+        with self._lock:
+            self._idle += count
+
+
 @cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+def _cores(threads: int, process: int) -> _Cores:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(threads, "sonofuse")
+    return _Cores(threads)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` of each item, in order. A call from inside another runs on the caller's thread."""
-    jobs = list(items)
-    threads = min(thread_count(), len(jobs))
-    if threads <= 1 or getattr(_local, "busy", False):
-        return [function(job) for job in jobs]
+    """`function` of each item, in order, on this thread and on any cores that are idle or become so."""
+    jobs, cores = list(items), _cores(thread_count(), os.getpid())
     results: list[Any] = [None] * len(jobs)
-    pending = list(reversed(range(len(jobs))))
-    lock = threading.Lock()
+    pending, helpers = deque(range(len(jobs))), list[Future[None]]()
 
-    def work() -> None:
-        _local.busy = True
+    def work(recruit: bool = False) -> None:
         try:
             while True:
-                with lock:
-                    if not pending:
-                        return
-                    index = pending.pop()
+                for _ in range(cores.borrow(len(pending) - 1) if recruit else 0):
+                    helpers.append(cores.pool.submit(work))
+                    helpers[-1].add_done_callback(lambda _: cores.release())
+                try:
+                    index = pending.popleft()
+                except IndexError:
+                    return
                 results[index] = function(jobs[index])
         finally:
-            _local.busy = False
-            with lock:
-                pending.clear()  # after an error or Ctrl-C, the other threads stop too
+            pending.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    helpers = [_pool(thread_count() - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    work(recruit=True)
+    if running := [helper for helper in helpers if not helper.cancel()]:
+        cores.release()
+        try:
+            for helper in running:
+                helper.result()
+        finally:
+            cores.release(-1)
     return results
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from sonofuse.core.parallel import both
 from sonofuse.core.transforms import Affine
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import RECOGNISED, SURE
@@ -25,8 +26,7 @@ class AutomaticMethod:
         if echo.own_model or scan.own_model or self._both_show_a_heart(echo, scan):
             return self.for_hearts.align(echo, scan, start, rigid)
         found = (self.for_echoes if scan.is_echo else self.for_scans).align(echo, scan, start, rigid)
-        in_scan = scan.detection_by(load_model(scan.modality or "mr"))
-        confidences = {"echo": echo.detection.confidence, "scan": in_scan.confidence}
+        confidences = {"echo": echo.detection.confidence, "scan": _likeliest(scan)}
         unsure, sure = sorted(confidences, key=confidences.__getitem__)
         if confidences[sure] > SURE:  # a heart in one image only is doubtful, but need not have failed
             found = replace(found, estimate=found.estimate.doubted(MEANINGS[f"{unsure}_confidence"].advice))
@@ -34,7 +34,12 @@ class AutomaticMethod:
         return replace(found, notes=(note,))
 
     def _both_show_a_heart(self, echo: Source, scan: Target) -> bool:
-        confidence = echo.detection.confidence
+        confidence, _ = both(lambda: echo.detection.confidence, lambda: _likeliest(scan))
         if confidence < (self.faint if scan.modality else SURE):
             return False
         return scan.detection.confidence > max(self.faint, 2 * SURE - confidence)
+
+
+def _likeliest(scan: Target) -> float:
+    """The confidence of the model that the scan is probably for, without trying the others."""
+    return scan.detection_by(load_model(scan.modality or "mr")).confidence

@@ -139,6 +139,8 @@ class _Deferred:
     frame: Source
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # as copy and pickle ask, before there is a frame
+            raise AttributeError(name)
         return getattr(self.frame.detection, name)
 
 
