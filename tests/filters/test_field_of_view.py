@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from sonofuse import Image, read
-from sonofuse.filters.field_of_view import _label, dilate, erode, find_cone
+from sonofuse.filters.field_of_view import dilate, erode, find_cone, number_pieces
 
 
 def sector(rng):
@@ -93,9 +94,20 @@ def test_real_screens_lose_their_text(data, name, text, share):
         assert found.mean() > share
 
 
+def test_the_ringing_of_jpeg_is_outside(rng):
+    pixels, cone, *_ = sector(rng)
+    Picture.fromarray((pixels // 2 + 60) * cone).save(file := io.BytesIO(), "JPEG", quality=75)
+    found = find_cone(Image.from_array(np.array(Picture.open(file))))[0]
+    assert (found != cone).sum() < 0.01 * cone.sum()
+
+
+def test_an_apex_that_hangs_by_thin_walls_is_inside(data):
+    assert find_cone(read(data / "screens/a4ch-lv.png"))[0, 125:180, 420:445].all()
+
+
 def test_morphology_agrees_with_scipy(rng):
     mask, box = rng.random((9, 12, 14)) > 0.6, np.ones((3, 3, 3))
     sparse = rng.random(mask.shape) > 0.99
     assert (dilate(sparse, 2) == ndimage.binary_dilation(sparse, box, 2)).all()
     assert (erode(~sparse) == ndimage.binary_erosion(~sparse, box, border_value=1)).all()
-    assert (_label(mask) == ndimage.label(mask)[0]).all()
+    assert (number_pieces(mask) == ndimage.label(mask)[0]).all()

@@ -32,7 +32,7 @@ def test_each_region_gets_a_row_and_the_maps_lie_on_the_scan(pair, labels, tmp_p
     }
     assert list(rows) == np.unique(labels.volume)[1:].tolist()
     assert float(rows[LV]["mean"]) < 0.7 * float(rows[MYOCARDIUM]["mean"])
-    assert float(rows[MYOCARDIUM]["nakagami_m"]) > 0
+    assert rows[MYOCARDIUM]["nakagami_m"] == "" and "--dynamic-range" in " ".join(fusion.notes)
     assert (rows[FAR]["voxels"], rows[FAR]["coverage"], rows[FAR]["mean"]) == ("8", "0.0", "")
 
     coverage, tissue = (

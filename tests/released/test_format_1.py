@@ -49,10 +49,17 @@ def test_tissue_and_speckle(then):
 
 
 def test_a_cohort_opens_and_runs_again(then):
-    before = sf.Tissue.load("cohort/A/tissue").probability.array
+    before = sf.Tissue.load("cohort/A/tissue").labels.array
     cohort = sf.batch("cases.csv", "cohort", report=False, workers=1)
     assert [[case.case, case.status] for case in cohort.cases] == then["cohort"]
-    assert same(sf.Tissue.load("cohort/A/tissue").probability.array, before, 1e-4)
+    again = sf.Tissue.load("cohort/A/tissue")
+    assert same(again.probability.array, sf.characterize("ring0.png").probability.array)
+    assert (again.labels.array == before).mean() > 0.9
+
+
+def test_a_mixture_still_applies(released):
+    applied, then = sf.characterize("ring0.png", mixture="cohort/A/tissue/mixture.json"), sf.Tissue.load("cohort/A/tissue")
+    assert (applied.labels.array == then.labels.array).mean() > 0.9
 
 
 def test_the_rules_for_outputs_hold_for_it(released):

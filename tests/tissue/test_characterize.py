@@ -5,14 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from PIL import Image as Picture
+from PIL import ImageDraw
+from scipy import ndimage
 
 import sonofuse as sf
 from benchmarks import tissue as benchmark
 from sonofuse.cli import main
 from sonofuse.filters.apex import find_apex
 from sonofuse.filters.resample import resample
-from sonofuse.tissue.context import spatial
+from sonofuse.tissue.context.posterior import classify
 from sonofuse.tissue.mixture.families import FAMILIES
+from sonofuse.tissue.mixture.samples import ABOVE, EXACT, Samples
 from sonofuse.tissue.recording import EchoFrame
 
 Y, X = np.mgrid[:240, :280]
@@ -69,10 +73,10 @@ def test_darker_is_never_more_likely_tissue(family, rng):
         EchoFrame(sf.Image.from_array(image), None),
         sf.characterize(image, family=family).mixture,
     )
-    context, previous = scene.context(mixture.levels), 0
-    for value in 0, 5, 20, 45, 60, 100, 250, 2000:
-        volume = np.full(scene.voxels.shape, value, np.float32)
-        probability = spatial.classify(volume, scene.cone, context, mixture, 1)[0]
+    context, previous = scene.surroundings.context(scene.scale, mixture.means), 0
+    for grey in range(0, 256, 17):
+        volume = np.full(scene.grey.shape, grey, np.uint8)
+        probability = classify(volume, scene.cone, context, scene.scale, mixture, 1)[0]
         assert (probability >= previous - 1e-6).all()
         previous = probability
     assert previous.max() > 0.9
@@ -109,24 +113,92 @@ def test_the_maps_are_the_coarse_fields_interpolated(rng):
         (rng.gamma(9, np.where(z + x < 170, 12, 3)) * cone).astype(np.float32), (1, 1, 2.5)
     )
     scene = EchoFrame(image, None)
-    context = scene.context(2)
+    result = sf.characterize(image)
+    context = scene.surroundings.context(scene.scale, result.mixture.means)
     assert context.factors.max() > 1
     to_fine = np.vstack([np.c_[np.diag(context.factors), (context.factors - 1) / 2], [0, 0, 0, 1]])
-    coarse = sf.Grid.from_affine(context.level.shape[::-1], image.grid.affine @ to_fine)
-    expected = resample(context.confidence, coarse, image.grid, outside=None) * scene.cone
+    coarse = sf.Grid.from_affine(context.core.shape[::-1], image.grid.affine @ to_fine)
+    expected = resample(context.fields[:, :, 1], coarse, image.grid, outside=None) * scene.cone
     assert expected[scene.cone].std() > 0.1
-    assert abs(sf.characterize(image).confidence.volume - expected).max() < 1e-3
+    assert abs(result.confidence.volume - expected).max() < 1e-3
 
 
-def test_the_tally_counts_each_sampled_voxel_after_gain(rng):
-    scene = EchoFrame(sf.Image.from_array(heart(rng).clip(0, 150).round()), None)
-    context = scene.context(2)
-    scale = spatial.Scale.from_volume(scene.voxels, scene.cone, context)
-    counts = spatial.tally(scene.voxels, scene.cone, 3, context, scale)
-    sampled = context.core & (np.arange(CONE.size).reshape(CONE.shape) % 3 == 0)
-    values, gains = scene.voxels[sampled], context.gain[sampled]
-    assert counts[:, :-1].sum((1, 2)).tolist() == [0, (values < 150).sum(), (values == 150).sum()]
-    assert counts[1, -1].sum() == pytest.approx((values / gains)[values < 150].sum(), rel=1e-4)
+def test_the_samples_count_each_value_after_gain(rng):
+    values, gains = rng.gamma(8, 11, 20_000).clip(0, 150).round(), rng.uniform(0.5, 2, 20_000)
+    priors = rng.dirichlet((1, 1), 20_000)
+    samples, rows = Samples.from_context(values, gains, priors)
+    counts, exact = samples.counts.sum(0), samples.sides == EXACT
+    assert (counts[exact].sum(), counts[samples.sides == ABOVE].sum()) == (
+        (values < 150).sum(),
+        (values == 150).sum(),
+    )
+    assert counts[exact] @ samples.values[exact] == pytest.approx((values / gains)[values < 150].sum())
+    assert samples.counts.sum(1) @ rows == pytest.approx(priors.sum(0))
+
+
+def b_mode(envelope):
+    return (255 + 255 / 55 * 20 * np.log10(envelope / 400 + 1e-9)).clip(0, 255).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [("linear envelope", "linear"), ("16-bit with an offset", "compressed"), ("decibels", "decibels")],
+)
+def test_the_map_does_not_depend_on_the_scale(name, scale, rng):
+    grey = b_mode(heart(rng, blood=50))
+    plain, other = sf.characterize(grey), sf.characterize(benchmark.SCALES[name](grey))
+    assert (plain.scale, other.scale) == ("compressed", scale)
+    assert abs(other.probability.array - plain.probability.array)[CONE].mean() < 0.01
+    amplitudes = 90 / 50 if scale != "compressed" else plain.mixture.means[1] / plain.mixture.means[0]
+    assert other.mixture.means[1] / other.mixture.means[0] == pytest.approx(amplitudes, rel=0.05)
+
+
+def test_a_mixture_of_stored_values_keeps_their_offset(rng):
+    image = 32768 + b_mode(heart(rng)).astype(np.uint16)
+    result = sf.characterize(image, mixture=sf.Mixture("gaussian").fit(image[CONE]))
+    assert result.probability.array[WALL].mean() > 0.97
+    assert result.probability.array[CAVITY].mean() < 0.02
+
+
+def test_a_leaflet_two_pixels_thick_survives(rng):
+    leaflet = CAVITY & (abs(Y - 124.5) < 1)
+    probability = sf.characterize(heart(rng) * np.where(leaflet, 90 / 25, 1)).probability.array
+    assert probability[leaflet].mean() > 0.7
+    assert probability[CAVITY & (abs(Y - 124.5) > 4)].mean() < 0.02
+
+
+@pytest.mark.parametrize("grain", [0, 1.5])
+def test_even_speckle_is_one_class(grain, rng):
+    envelope = np.hypot(*(ndimage.gaussian_filter(rng.normal(size=CONE.shape), grain) for _ in range(2)))
+    result = sf.characterize(envelope * np.exp(-DEPTH / 200) * CONE, map_class=2)
+    assert (result.labels.array == CONE).all()
+    assert "One class" in repr(result)
+
+
+def test_calipers_and_text_are_unknown(rng):
+    grey, ink = (
+        b_mode(ndimage.gaussian_filter(heart(rng, blood=5, tissue=30), 0.7) * CONE),
+        Picture.new("1", (280, 240)),
+    )
+    draw = ImageDraw.Draw(ink)
+    draw.line([(134, 120), (146, 120), (140, 120), (140, 114), (140, 126)], 1)
+    draw.point([(140 + 4 * i, 126 + 5 * i) for i in range(1, 9)], 1)
+    draw.text((100, 185), "LVID 4.5 cm", 1, font_size=13)
+    drawn = np.array(ink)
+    result = sf.characterize(np.where(drawn, 255, grey))
+    assert (result.probability.array[drawn] == 0.5).all()
+    assert not (result.labels.array[drawn].any() or result.confidence.array[drawn].any())
+    assert result.labels.array[CONE & ~ndimage.binary_dilation(drawn, iterations=6)].all()
+
+
+def test_two_cones_have_no_one_apex_and_still_a_map(rng):
+    z, y, x = np.mgrid[:72, :72, :72]
+    cones = (np.hypot(y - 36, x - 36) < 0.45 * z) | (np.hypot(y - 36, z - 40) < 0.45 * x)
+    radius = np.sqrt((z - 42) ** 2 + (y - 36) ** 2 + (x - 40) ** 2)
+    result = sf.characterize(b_mode(np.where(radius < 11, 30, 90) * rng.gamma(8, 1 / 8, cones.shape) * cones))
+    assert result.probability.volume[radius < 9].mean() < 0.05
+    assert result.probability.volume[cones & (radius > 13)].mean() > 0.9
+    assert result.confidence.volume[~ndimage.binary_dilation(cones, iterations=2)].max() < 0.1
 
 
 def test_the_apex_is_found_in_any_orientation(data):
@@ -150,12 +222,13 @@ def test_a_result_loads_back_and_its_mixture_applies_elsewhere(paper, tmp_path, 
     assert all_tissue.mixture.parameters == result.mixture.parameters
 
 
-def test_a_mixture_from_plain_values_maps_in_order(rng):
-    mixture = sf.Mixture("gaussian").fit(np.append(rng.normal(60, 8, 5000), rng.normal(110, 45, 5000)))
-    image = heart(rng)
-    probability = sf.characterize(image, mixture=mixture).probability.array[CONE]
-    assert mixture.predict_proba([10])[0, 1] > 0.9
-    assert np.diff(probability[np.argsort(image[CONE])]).min() > -1e-6
+def test_a_mixture_from_plain_values_is_applied_in_context(rng):
+    image = heart(rng, blood=35)
+    mixture = sf.Mixture("gaussian").fit(np.append(image[CAVITY], image[WALL][: CAVITY.sum()]))
+    probability = sf.characterize(image, mixture=mixture).probability.array
+    assert mixture.predict(image[WALL]).mean() < 0.95
+    assert probability[WALL].mean() > 0.98
+    assert probability[CAVITY].mean() < 0.02
 
 
 def beating(frames):
@@ -231,7 +304,7 @@ def test_a_fit_that_did_not_converge_says_so(tmp_path, rng):
     ("change", "options", "cause"),
     [
         (np.ones_like, {}, "constant"),
-        (lambda image: image - image.mean(), {}, "negative"),
+        (lambda image: image * np.sin(Y), {}, "negative"),
         (np.copy, {"threshold": 1e6}, "lower the threshold"),
         (np.copy, {"threshold": 1e6, "paper": True}, "lower the threshold"),
         (np.copy, {"mask": np.zeros(CONE.shape)}, "empty"),
@@ -259,5 +332,26 @@ def test_the_default_is_right_on_the_tte(data):
 
 def test_the_default_is_right_on_camus(data):
     figures = benchmark.camus_accuracy(data)
-    assert figures["balanced accuracy"] >= 0.82
+    assert figures["balanced accuracy"] >= 0.845
     assert figures["calibration error in the cone"] < 0.05
+
+
+def test_real_images_map_alike_on_every_scale(data):
+    plain, *others = (
+        benchmark.camus_accuracy(data, stride=13, stored=stored)["balanced accuracy"]
+        for stored in (np.asarray, *benchmark.SCALES.values())
+    )
+    assert others == pytest.approx([plain] * 4, abs=0.015)
+
+
+def test_real_screens_and_leaflets(data):
+    means = list(benchmark.screens(data).values())
+    assert min(means[::2]) > 0.7
+    assert max(means[1::2]) < 0.3
+    assert min(benchmark.leaflets(data).values()) > 0.5
+
+
+def test_real_calipers_cast_no_beam_and_an_mr_is_noted(data):
+    blank = sf.characterize(data / "formats/dicom/OBXXXX1A.dcm")
+    assert not blank.labels.array[180:400, 400:560].any()
+    assert "no speckle" in repr(sf.characterize(data / "acdc/train/patient001_ED.nii.gz"))

@@ -136,7 +136,7 @@ def test_a_saved_mixture_loads_and_a_damaged_one_is_refused(tmp_path, rng):
     mixture, path = Mixture("gengamma").fit(rng.gamma(3, 9, 2000)), tmp_path / "mixture.json"
     mixture.save(path)
     assert Mixture.load(path).to_record() == mixture.to_record()
-    for change in {"weights": [0.5, 0.9]}, {"rows": [[1, 1, -1]] * 2}, {"mixture_format": 9}, {"levels": 1}:
+    for change in {"weights": [0.5, 0.9]}, {"rows": [[1, 1, -1]] * 2}, {"mixture_format": 9}:
         path.write_text(json.dumps(mixture.to_record() | change))
         with pytest.raises(InputError, match=r"mixture\.json"):
             Mixture.load(path)

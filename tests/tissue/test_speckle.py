@@ -59,6 +59,25 @@ def test_log_compression_is_undone(rng):
     assert (np.median(result.nakagami_m), np.median(result.nakagami_omega)) == pytest.approx(
         (1.5, 0.04), rel=0.03
     )
+    assert np.median(sf.speckle(20 * np.log10(envelope) - 20).nakagami_m) == pytest.approx(1.5, rel=0.03)
+
+    with pytest.raises(sf.InputError, match="dynamic-range"):
+        sf.speckle(grey)
+    assert (sf.speckle(grey, dynamic_range=0).envelope.array == grey).all()
+    (row,) = sf.region_statistics(grey, np.ones(grey.shape))
+    assert (row["mean"], row["nakagami_m"], row["hk_k"]) == (pytest.approx(grey.mean(), 1e-5), None, None)
+
+
+def test_an_envelope_in_8_bits_is_not_taken_for_a_b_mode(rng):
+    envelope = rng.rayleigh(40, (120, 120)).round().astype(np.uint8)
+    assert np.median(sf.speckle(envelope).nakagami_m) == pytest.approx(1, abs=0.05)
+
+
+def test_slabs_leave_no_seams(rng, monkeypatch):
+    volume = rng.rayleigh(9, (30, 12, 12))
+    whole = sf.speckle(volume, window=5).nakagami_m.volume
+    monkeypatch.setattr("sonofuse.tissue.speckle.windows._SLAB", 1)
+    assert sf.speckle(volume, window=5).nakagami_m.volume == pytest.approx(whole, rel=1e-3)
 
 
 def test_regions_have_their_own_rows(tmp_path, rng):

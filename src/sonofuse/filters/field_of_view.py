@@ -29,6 +29,8 @@ _FLAT = 0.003  # of the range: the roughness that rounding and JPEG leave on a f
 _NOISE = 1.6  # a noisy surround stays below this many times its median roughness
 _SPECKLE = 2.0  # speckle is at least this many times as rough as the noise around it
 _SCRAP = 0.03  # of the speckle's area: a smaller piece is neither echo nor banner
+_RINGING = (8, 0.12)  # JPEG's reaches this many pixels from an edge, and this share of its height
+_RAGGED = 0.05  # this share of blank pixels in a cone's rim is ringing
 _SLICES = 8  # of a volume, along each axis, that show what is burned into all of them
 
 
@@ -38,7 +40,10 @@ def find_cone(image: Image) -> np.ndarray:
     Blank voxels in a cavity or a shadow are inside. Text, traces, banners and a noisy surround are outside,
     as is whatever `image.field_of_view` excludes. An image with no surround is inside everywhere.
     """
-    cone = _outline(_differs_from_surround(image.volume), image.grid.ndim)
+    signal = _differs_from_surround(image.volume)
+    cone = _outline(signal, image.grid.ndim)
+    if image.grid.ndim == 2:
+        cone = _without_ringing(image.volume, signal, cone)
     cone = _without_graphics(image.volume, cone, image.grid.ndim)
     return cone if image.field_of_view is None else cone & image.field_of_view
 
@@ -55,14 +60,14 @@ def doubt_about_cone(image: Image, cone: np.ndarray) -> str | None:
     return None
 
 
-def dilate(mask: np.ndarray, radius: int = 1) -> np.ndarray:
-    """A mask grown by a box that reaches `radius` voxels along every axis."""
+def dilate(mask: np.ndarray, radius: int | tuple[int, ...] = 1) -> np.ndarray:
+    """A mask grown by a box that reaches `radius` voxels along every axis. Of levels, the highest in it."""
     mask = mask.copy()
-    for axis, _ in product(range(mask.ndim), range(radius)):
+    for axis in np.repeat(range(mask.ndim), radius):
         lines = np.moveaxis(mask, axis, 0)
         before = lines.copy(order="K")
-        lines[1:] |= before[:-1]
-        lines[:-1] |= before[1:]
+        np.maximum(lines[1:], before[:-1], out=lines[1:])
+        np.maximum(lines[:-1], before[1:], out=lines[:-1])
     return mask
 
 
@@ -72,7 +77,7 @@ def erode(mask: np.ndarray, radius: int = 1) -> np.ndarray:
 
 
 def _outline(signal: np.ndarray, ndim: int) -> np.ndarray:
-    """The solid body of a signal, with its cavities and shadows. The signal is overwritten."""
+    """The solid body of a signal, with its cavities and shadows."""
     factors = -(-np.array(signal.shape) // _BLOCKS[ndim])
     fill = _block_means(signal, factors)
     body = _body(fill, _TEXT[ndim])
@@ -80,9 +85,22 @@ def _outline(signal: np.ndarray, ndim: int) -> np.ndarray:
     region = body | bays
     if region.all() or not region.any() or fill[~region].mean() > 0.5:
         return np.ones(signal.shape, bool)
-    signal &= _enlarge(region, factors, signal.shape)
-    signal |= _enlarge(_interior(region) | (erode(region) & dilate(bays)), factors, signal.shape)
-    return signal
+    outline = signal & _enlarge(region, factors, signal.shape)
+    outline |= _enlarge(_interior(region) | (erode(region) & dilate(bays)), factors, signal.shape)
+    return outline
+
+
+def _without_ringing(picture: np.ndarray, signal: np.ndarray, cone: np.ndarray) -> np.ndarray:
+    """The cone without the faint, ragged halo that JPEG leaves around it."""
+    closed = erode(dilate(cone))
+    inner = erode(np.pad(closed, ((0, 0), (1, 1), (1, 1))), _RINGING[0])[:, 1:-1, 1:-1]
+    rim = closed & ~inner
+    if cone.all() or np.count_nonzero(rim & ~signal & dilate(signal)) <= _RAGGED * np.count_nonzero(rim):
+        return cone
+    grey = to_unit_range(picture)
+    grey = abs(grey - np.median(grey[~signal]))
+    kept = inner | (rim & (grey >= _RINGING[1] * dilate(grey, _RINGING[0])))
+    return dilate(erode(erode(dilate(kept)))) & closed
 
 
 def _without_graphics(volume: np.ndarray, cone: np.ndarray, ndim: int) -> np.ndarray:
@@ -106,7 +124,7 @@ def _split_screen(volume: np.ndarray, lettering: np.ndarray, ndim: int) -> tuple
     screen = bool(lettering.any())
     noise = capture_noise(volume[middle], rough[middle], peak / _SPECKLE, screen=screen)
     textured = rough > max(_NOISE * noise, _FLAT)
-    pieces = _label(textured)  # letters near the image are pieces of their own
+    pieces = number_pieces(textured)  # letters near the image are pieces of their own
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
     speckle = _outline((sizes > _SCRAP * sizes.max())[pieces], ndim)
@@ -178,18 +196,29 @@ def _enlarge(blocks: np.ndarray, factors: np.ndarray, shape: tuple[int, ...]) ->
 
 def _body(fill: np.ndarray, radius: int) -> np.ndarray:
     """The blocks that hold echo: the largest solid piece, and those that a shadow has cut from it."""
-    pieces = _label(np.ascontiguousarray(erode(fill > 0.4, radius)))
+    pieces = number_pieces(np.ascontiguousarray(erode(fill > 0.4, radius)))
     sizes = np.bincount(pieces.ravel())[1:]
+    large = 1 + np.flatnonzero(sizes >= 0.05 * sizes.max(initial=0))
+    # Beyond a black ventricle, a picture's near field may hang by two thin walls.
+    hanging = pieces[dilate(_cavities(fill > 0.4, sizes.sum()), 2 * radius)] if len(fill) == 1 else large
     body = np.zeros(fill.shape, bool)
-    for index in np.flatnonzero(sizes >= 0.05 * sizes.max(initial=0)):
-        piece = pieces == index + 1
-        if sizes[index] == sizes.max() or not _is_box(piece):
+    for number in np.union1d(large, hanging[hanging > 0]):
+        piece = pieces == number
+        if sizes[number - 1] == sizes.max() or not _is_box(piece):
             body |= piece
     # The way back to the apex and corners leads along the signal, so it does not reach text nearby.
     body = dilate(body, radius)
     for least in (0.4,) * (2 * radius) + (0.0,) * 2:
         body |= dilate(body) & (fill > least)
     return body
+
+
+def _cavities(signal: np.ndarray, area: int) -> np.ndarray:
+    """The blank parts of a picture that its signal encloses, and that could be chambers in an echo of `area`."""
+    blanks = number_pieces(np.pad(~signal, ((0, 0), (1, 1), (1, 1)), constant_values=True))[:, 1:-1, 1:-1]
+    sizes = np.bincount(blanks.ravel(), minlength=2)
+    sizes[:2] = 0  # the signal, and the surround
+    return ((_SCRAP * area < sizes) & (sizes < area / 2))[blanks]
 
 
 def _interior(region: np.ndarray) -> np.ndarray:
@@ -235,7 +264,7 @@ def _fill_between(mask: np.ndarray, dz: int, dy: int, dx: int) -> None:
 
 
 @kernel
-def _label(mask: np.ndarray) -> np.ndarray:
+def number_pieces(mask: np.ndarray) -> np.ndarray:
     """Number the face-connected pieces of a mask from 1."""
     _, ny, nx = mask.shape
     flat = mask.ravel()

@@ -29,10 +29,11 @@ from sonofuse.registration.tracking.follower import Step
 from sonofuse.registration.tracking.phase import best_frame
 from sonofuse.registration.tracking.track import track_sequence
 from sonofuse.tissue.result import Tissue
+from sonofuse.tissue.scale import Scale
 
-_LINEAR_ENVELOPE = (
-    "The regions' speckle parameters take the echo for a linear envelope. "
-    "For a log-compressed B-mode, give --dynamic-range."
+_COMPRESSED = (
+    "The echo is log-compressed, so the regions' speckle parameters are left empty. "
+    "To measure them, give --dynamic-range."
 )
 
 
@@ -208,7 +209,9 @@ def register(
             measured = Regions.measure(
                 labels, sequence, frame or 0, *transforms, fusion.provenance, tissue, dynamic_range
             )
-        notes += [_LINEAR_ENVELOPE] * (dynamic_range is None)
+        notes += [_COMPRESSED] * (
+            dynamic_range is None and Scale.from_image(sequence.frame(frame or 0)).hides_amplitudes
+        )
 
     given = without_names(
         echo_model=echo_model, scan_model=scan_model, mask=mask, regions=regions, series=series, phase=phase,

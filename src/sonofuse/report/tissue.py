@@ -58,6 +58,8 @@ class TissueView:
     map_class: int
     options: Mapping[str, Any]
     notes: Sequence[str]
+    scale: str | None
+    """What the image's values were taken to be, in words."""
 
     @property
     def grid(self) -> Grid:
@@ -109,9 +111,7 @@ class TissueView:
 
     @property
     def axis_label(self) -> str:
-        return "Grey level" + (
-            " after gain" if self.fit.mixture["levels"] and not self.options["paper"] else ""
-        )
+        return "Grey level" if self.options["paper"] else "Amplitude after gain"
 
 
 def tissue_page(view: TissueView, pictures: Pictures, made: str | None, heading: Heading) -> str:

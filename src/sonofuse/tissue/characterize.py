@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from typing import Any
@@ -25,11 +25,13 @@ from sonofuse.tissue.comparison import TissueComparison, comparison_layout
 from sonofuse.tissue.mixture.families import FAMILIES
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.mixture.samples import Samples
-from sonofuse.tissue.recording import Recording
+from sonofuse.tissue.recording import EchoFrame, Recording
 from sonofuse.tissue.result import Tissue, tissue_layout
+from sonofuse.tissue.scale import has_speckle
 from sonofuse.tissue.speckle.envelope import looks_like_rf
 
 _PAPER = {"threshold": 10.0, "subsample": 100, "max_iterations": 700, "tolerance": 1e-3}
+_NO_CONE = 0.7  # an echo with a cone fills less of its image
 _USUAL = {"threshold": None, "subsample": 1, "max_iterations": 700, "tolerance": 1e-3}
 
 
@@ -61,7 +63,7 @@ def characterize(
     family : str, optional
         gamma, gaussian, rayleigh, gengamma or nakagami; or all, to fit each and rank them.
     classes : int or "auto", optional
-        How many, or auto. They are numbered from 1, darkest first.
+        How many, or auto. They are numbered from 1, darkest first. An image that shows only one gets one.
     map_class : int, optional
         The class whose probability is mapped. By default it is the brightest; 1 maps blood.
     mask : path, or any image that `read` takes, optional
@@ -133,10 +135,10 @@ def characterize(
     if looks_like_rf(echo.volume):
         raise InputError(
             echo.name,
-            "has many negative values, so it is no echo envelope",
+            "swings between negative and positive values, so it is no echo envelope",
             "For RF lines, map the envelope that `sonofuse speckle --rf` writes.",
         )
-    recording = Recording(echo, _read_mask(mask, echo), options["threshold"], options["subsample"])
+    recording = Recording(echo, _read_mask(mask, echo), options["threshold"], options["subsample"], paper)
     provenance = provenance_of(echo, mask, mixture)
     options |= {"paper": paper, "masked": mask is not None, "fitted": mixture is None}
 
@@ -147,10 +149,11 @@ def characterize(
         applied = copy(mixture) if isinstance(mixture, Mixture) else Mixture.load(mixture)
         fits = [(applied, _samples(recording, applied, paper))]
     for fitted, _ in fits:
-        if map_class is not None and map_class not in range(1, fitted.classes + 1):
-            raise InputError(
-                None, "map_class is {}", f"Choose from 1 (the darkest) to {fitted.classes:d}.", map_class
-            )
+        most = (
+            max(fitted.classes, classes) if mixture is None and isinstance(classes, int) else fitted.classes
+        )
+        if map_class is not None and map_class not in range(1, most + 1):
+            raise InputError(None, "map_class is {}", f"Choose from 1 (the darkest) to {most:d}.", map_class)
     results = {
         fit[0].family: partial(_tissue, recording, provenance, *fit, map_class, options) for fit in fits
     }
@@ -196,25 +199,30 @@ def _fit(
 ) -> tuple[Mixture, Samples]:
     if paper:
         return make(classes).fit_samples(recording.plain_samples, paper=True), recording.plain_samples
-    if classes == "auto":
-        classes = make(classes).fit_samples(recording.samples_in_context(2)[0].pooled(), fewest=2).classes
-    samples, priors, levels = recording.samples_in_context(int(classes))
-    return make(classes).fit_in_context(samples, priors, levels), samples
+    first = recording.first
+    if recording.image.frames == 1 and first.surroundings.shows_one_class():
+        classes = 1
+    elif classes == "auto":
+        pooled = recording.samples_in_context(2, first.scale)[0].pooled()
+        classes = make(classes).fit_samples(pooled, fewest=2).classes
+    samples, priors = recording.samples_in_context(int(classes), first.scale)
+    return make(classes).fit_in_context(samples, priors), samples
 
 
 def _samples(recording: Recording, mixture: Mixture, paper: bool) -> Samples:
     """What an applied mixture is shown against."""
-    if paper or mixture.levels is None:
+    if paper:
         return recording.plain_samples
-    return recording.samples_in_context(mixture.levels)[0]
+    return recording.samples_in_context(mixture.classes, recording.first.scale.for_mixture(mixture.means[0]))[
+        0
+    ]
 
 
 def _maps(
     recording: Recording, provenance: Provenance, mixture: Mixture, paper: bool, number: int
 ) -> dict[str, Image]:
     def compute(index: int) -> dict[str, np.ndarray]:
-        found = recording.frame(index).maps(mixture, number - 1, paper)
-        return {name: volume for name, volume in vars(found).items() if volume is not None}
+        return recording.frame(index).maps(mixture, number - 1, paper)
 
     return frame_by_frame(compute, recording.image.made_from(provenance))
 
@@ -231,28 +239,17 @@ def _tissue(
     map_class: int | None,
     options: dict[str, Any],
 ) -> Tissue:
-    echo, mapped, first = recording.image, int(map_class or mixture.classes), recording.frame(0)
-    notes = echo.notes
-    if not mixture.converged:
-        notes += (
-            f"The {mixture.family} fit did not converge in {mixture.iterations} iterations. Allow more.",
-        )
-    if echo.modality in ("ct", "mr"):
-        notes += (f"The image says that it is {echo.modality.upper()}, but these are models of ultrasound.",)
+    echo, first = recording.image, recording.first
+    mapped = min(int(map_class or mixture.classes), mixture.classes)
     images = _maps(recording, provenance, mixture, options["paper"], mapped)
-    if "confidence" in images:
-        inside = images["probability"].volume[::3, ::3, ::3] > 0
-        if (images["labels"].volume[::3, ::3, ::3][inside] == 0).sum() > inside.sum() / 3:
-            notes += (
-                "Much of the image looks like acoustic shadow, where the map is unknown. See the confidence.",
-            )
     return Tissue(
         probability=images["probability"],
         labels=images["labels"],
         confidence=images.get("confidence"),
         mixture=copy(mixture),
         map_class=mapped,
-        notes=notes,
+        scale=None if options["paper"] else first.scale.name,
+        notes=(*echo.notes, *_doubts(first, mixture, images, options["paper"])),
         options=options,
         provenance=provenance,
         _histogram=samples.histogram(),
@@ -261,3 +258,19 @@ def _tissue(
         _withheld=Lazy(lambda: doubt_about_cone(first.image, first.region)),
         _recording=recording,
     )
+
+
+def _doubts(frame: EchoFrame, mixture: Mixture, images: dict[str, Image], paper: bool) -> Iterator[str]:
+    if not mixture.converged:
+        yield f"The {mixture.family} fit did not converge in {mixture.iterations} iterations. Allow more."
+    if (modality := frame.image.modality) in ("ct", "mr"):
+        yield f"The image says that it is {modality.upper()}, but these are models of ultrasound."
+    if paper:
+        return
+    if modality is None and frame.cone[::3, ::3, ::3].mean() > _NO_CONE and not has_speckle(frame.grey):
+        yield "The image has no cone and no speckle. It may be a CT or MR, but these are models of ultrasound."
+    if mixture.classes == 1:
+        yield "One class describes the whole image, so the map does not tell blood from tissue."
+    inside = images["probability"].volume[::3, ::3, ::3] > 0
+    if (images["labels"].volume[::3, ::3, ::3][inside] == 0).sum() > inside.sum() / 3:
+        yield "Much of the image looks like acoustic shadow, where the map is unknown. See the confidence."

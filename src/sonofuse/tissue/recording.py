@@ -2,140 +2,148 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.filters.field_of_view import find_cone
-from sonofuse.tissue.context import spatial
-from sonofuse.tissue.context.context import Context, find_context
+from sonofuse.tissue.context.context import Surroundings
+from sonofuse.tissue.context.posterior import classify, context_at
 from sonofuse.tissue.lookup import look_up, plain_voxels
-from sonofuse.tissue.mixture.levels import Levels
-from sonofuse.tissue.mixture.mixture import Mixture, softmax
+from sonofuse.tissue.marks import find_marks
+from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.mixture.samples import Samples
+from sonofuse.tissue.scale import Scale, sampling_stride
 
 _FITTED_FRAMES = 5
+_FITTED_VOXELS = 250_000  # of all the frames' grids
 _FEWEST_VOXELS = 64
-
-
-@dataclass(frozen=True, eq=False)
-class FrameMaps:
-    probability: np.ndarray
-    labels: np.ndarray
-    confidence: np.ndarray | None
 
 
 class EchoFrame:
     """One frame within a mask. It keeps what several fits and maps of that frame share."""
 
-    def __init__(self, image: Image, mask: np.ndarray | None) -> None:
-        self.image, self._mask = image, mask
-        self._contexts: dict[int | Levels, Context] = {}
+    def __init__(self, image: Image, mask: np.ndarray | None, first: EchoFrame | None = None) -> None:
+        """Given the `first` frame of its sequence, it takes the scale and the levels from there."""
+        self.image, self._mask, self._first = image, mask, first
+
+    @cached_property
+    def scale(self) -> Scale:
+        return self._first.scale if self._first else Scale.from_image(self.image, self._mask)
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return self.scale.grey(self.image.volume)
 
     @cached_property
     def cone(self) -> np.ndarray:
-        return find_cone(self.image)
+        """With any colour Doppler, which is no part of the outline."""
+        return find_cone(Image(self.grey, self.image.grid))
 
     @cached_property
     def region(self) -> np.ndarray:
-        return self.cone if self._mask is None else self.cone & self._mask
+        return self._known(self.cone)
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """The region without what is drawn on it."""
+        if self.image.grid.ndim == 3 or not self.region.any():
+            return self.region
+        return self.region & ~find_marks(self.grey[0], self.region[0])
 
     @cached_property
     def voxels(self) -> np.ndarray:
-        """The frame, with 0 wherever it is masked or holds no measurement."""
-        volume = plain_voxels(self.image.volume)
+        """The stored values, with 0 wherever they are masked or hold no measurement."""
+        return self._known(plain_voxels(self.image.volume))
+
+    @cached_property
+    def has_echo(self) -> bool:
+        return np.count_nonzero(self.measured) >= _FEWEST_VOXELS and bool((self.grey * self.measured).any())
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        window = self._first.surroundings.window if self._first else None
+        return Surroundings(self.grey, self.image.grid, self.cone, self.measured, window)
+
+    def maps(self, mixture: Mixture, mapped: int, paper: bool) -> dict[str, np.ndarray]:
+        """`mapped` counts from 0."""
+        names, shape = ("probability", "labels", "confidence"), self.image.grid.shape
+        if paper:
+            maps = look_up(self.voxels, lambda values: mixture.predict_proba(values).T, mapped)
+            return dict(zip(names, maps, strict=False))
+        if not self.has_echo:
+            return {name: np.zeros(shape, np.uint8 if name == "labels" else np.float32) for name in names}
+        scale = self.scale.for_mixture(mixture.means[0])
+        context = self.surroundings.context(scale, mixture.means)
+        found = dict(
+            zip(names, classify(self.grey, self.measured, context, scale, mixture, mapped), strict=True)
+        )
+        if self.measured is not self.region:
+            found["probability"][self.region & ~self.measured] = 1 / mixture.classes
+        return found
+
+    def _known(self, volume: np.ndarray) -> np.ndarray:
         for known in self._mask, self.image.field_of_view:
             volume = volume if known is None else np.where(known, volume, volume.dtype.type(0))
         return volume
 
-    @cached_property
-    def has_echo(self) -> bool:
-        values = self.voxels[self.region]
-        return len(values) >= _FEWEST_VOXELS and values.max() > max(values.min(), 0)
-
-    def context(self, classes: int | Levels) -> Context:
-        if classes not in self._contexts:
-            whole = self.image.field_of_view is None  # colour Doppler is no part of the cone's outline
-            outline = self.cone if whole else find_cone(replace(self.image, field_of_view=None))
-            context = find_context(self.voxels, self.image.grid, outline, self.region, classes)
-            self._contexts[classes] = self._contexts[context.levels] = context
-        return self._contexts[classes]
-
-    def maps(self, mixture: Mixture, mapped: int, paper: bool) -> FrameMaps:
-        """`mapped` counts from 0. A mixture that was fitted without context is applied without it."""
-        if paper:
-            return FrameMaps(
-                *look_up(self.voxels, lambda values: mixture.predict_proba(values).T, mapped), None
-            )
-        if not self.has_echo:
-            shape = self.voxels.shape
-            return FrameMaps(
-                np.zeros(shape, np.float32), np.zeros(shape, np.uint8), np.zeros(shape, np.float32)
-            )
-        if mixture.levels is not None:
-            return FrameMaps(
-                *spatial.classify(self.voxels, self.region, self.context(mixture.levels), mixture, mapped)
-            )
-        priors = np.log(mixture.weights)[:, None]
-        # Inside the cone a zero is the darkest value, not a missing one.
-        voxels = np.maximum(self.voxels, np.float32(1e-20)) * self.region
-        probability, labels = look_up(voxels, lambda x: softmax(mixture.ordered_evidence(x) + priors), mapped)
-        return FrameMaps(probability, labels, self.region.astype(np.float32))
-
 
 class Recording:
-    """An image or sequence within a mask. Only its first frame stays in memory."""
+    """An image or sequence within a mask. Only its first frame with an echo stays in memory."""
 
     def __init__(
-        self, image: Image, mask: np.ndarray | None, threshold: float | None, subsample: int
+        self, image: Image, mask: np.ndarray | None, threshold: float | None, subsample: int, paper: bool
     ) -> None:
         self.image, self._mask, self._threshold, self._subsample = image, mask, threshold, subsample
-        self._first = EchoFrame(image.frame(0), mask)
-        self._tallies: dict[int | Levels, tuple[Samples, np.ndarray, Levels]] = {}
+        self._tallies: dict[tuple[Scale, int], tuple[Samples, np.ndarray]] = {}
+        for index in self._spread:
+            self._start, self.first = index, EchoFrame(image.frame(index), mask)
+            if paper or self.first.has_echo:
+                return
+        raise self._nothing_to_fit()
 
     def frame(self, index: int) -> EchoFrame:
-        return EchoFrame(self.image.frame(index), self._mask) if index else self._first
+        return (
+            self.first if index == self._start else EchoFrame(self.image.frame(index), self._mask, self.first)
+        )
 
     @cached_property
     def plain_samples(self) -> Samples:
         """The paper's rule: every k-th voxel in raster order, then those at or above the threshold."""
-        parts = [frame.voxels.ravel()[:: self._subsample] for frame in self._spread_frames()]
+        parts = [frame.voxels.ravel()[:: self._subsample] for frame in map(self.frame, self._spread)]
         values = np.concatenate([part[(part > 0) & (part >= (self._threshold or 0))] for part in parts])
         if not len(values) or values.min() == values.max():
             raise self._nothing_to_fit()
         return Samples.from_values(values)
 
-    def samples_in_context(self, classes: int | Levels) -> tuple[Samples, np.ndarray, Levels]:
-        """Values after gain by their surroundings, the priors that those give, and the classes' levels."""
-        if classes not in self._tallies:
-            frames = (frame for frame in self._spread_frames() if frame.has_echo)
-            if (first := next(frames, None)) is None:
+    def samples_in_context(self, classes: int, scale: Scale) -> tuple[Samples, np.ndarray]:
+        """Amplitudes after gain by their surroundings, and the priors that those give."""
+        if (scale, classes) not in self._tallies:
+            frames = (frame for frame in map(self.frame, self._spread) if frame.has_echo)
+            parts = [self._sample(frame, classes, scale) for frame in frames]
+            amplitudes, gains, priors = map(np.concatenate, zip(*parts, strict=True))
+            if not len(amplitudes) or amplitudes.min() == amplitudes.max():
                 raise self._nothing_to_fit()
-            context = first.context(classes)
-            scale = spatial.Scale.from_volume(first.voxels, first.region, context)
-            counts = self._tally(chain([first], frames), context.levels, scale)
-            if np.count_nonzero(counts.any(1)) < 2:
-                raise self._nothing_to_fit()
-            self._tallies[classes] = (*spatial.tallied_samples(counts, context.levels, scale), context.levels)
-        return self._tallies[classes]
+            self._tallies[scale, classes] = Samples.from_context(amplitudes, gains, priors)
+        return self._tallies[scale, classes]
 
-    def _tally(self, frames: Iterable[EchoFrame], levels: Levels, scale: spatial.Scale) -> np.ndarray:
-        counts = np.zeros((3, spatial.LEVEL_BINS + 1, spatial.VALUE_BINS))
-        for frame in frames:
-            fitted = (
-                frame.region if self._threshold is None else frame.region & (frame.voxels >= self._threshold)
-            )
-            counts += spatial.tally(frame.voxels, fitted, self._subsample, frame.context(levels), scale)
-        return counts
+    def _sample(self, frame: EchoFrame, classes: int, scale: Scale) -> tuple[np.ndarray, ...]:
+        size = frame.measured.size
+        stride = max(self._subsample, sampling_stride(size, _FITTED_VOXELS // len(self._spread)))
+        voxels = np.unravel_index(stride * np.flatnonzero(frame.measured.ravel()[::stride]), frame.grey.shape)
+        values = frame.image.volume[voxels]
+        # Every frame is divided by the first one's levels, so that a frame without blood invents none.
+        means = self.first.surroundings.class_means(scale, classes)
+        usable, gains, priors = context_at(frame.surroundings.context(scale, means), voxels)
+        usable &= self._threshold is None or values >= self._threshold
+        return scale.amplitude(values[usable]), gains[usable], priors[usable]
 
-    def _spread_frames(self) -> Iterator[EchoFrame]:
+    @property
+    def _spread(self) -> list[int]:
         count = min(self.image.frames, _FITTED_FRAMES)
-        return (self.frame(i * self.image.frames // count) for i in range(count))
+        return [i * self.image.frames // count for i in range(count)]
 
     def _nothing_to_fit(self) -> InputError:
         limits = {

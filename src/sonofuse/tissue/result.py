@@ -26,6 +26,7 @@ from sonofuse.report.tissue import FitView, TissueView, tissue_figure, tissue_pa
 from sonofuse.report.viewer.scene import Pictures
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.recording import Recording
+from sonofuse.tissue.scale import DESCRIPTIONS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,6 +53,8 @@ class Tissue:
         The fit.
     map_class : int
         The class that `probability` is of.
+    scale : str or None
+        What the values were taken to be: `linear`, `decibels` or `compressed`. The paper's method does not ask.
     notes : tuple of str
         What was assumed, and what is in doubt.
     options : mapping
@@ -72,6 +75,7 @@ class Tissue:
     confidence: Image | None
     mixture: Mixture
     map_class: int
+    scale: str | None
     notes: tuple[str, ...]
     options: Mapping[str, Any]
     made: str | None = field(default_factory=now)
@@ -143,6 +147,7 @@ class Tissue:
             "frames": self.probability.frames,
             "options": self.options,
             "map_class": self.map_class,
+            "scale": self.scale,
             "converged": self.mixture.converged,
             "notes": self.notes,
             "withheld": self._withheld.value,
@@ -174,6 +179,7 @@ class Tissue:
                 confidence=None if paper else saved.image(f"confidence{SUFFIX}"),
                 mixture=Mixture.from_record(record["mixture"], str(folder)),
                 map_class=record["map_class"],
+                scale=record.get("scale"),
                 notes=tuple(record["notes"]),
                 options=record["options"],
                 made=record.get("made"),
@@ -208,6 +214,7 @@ class Tissue:
         head = (
             f"Tissue: probability of class {self.map_class} on {self.probability.grid}{frames}, by {method}"
         )
+        head += f", from {DESCRIPTIONS[self.scale]}" if self.scale else ""
         return "\n".join([head, repr(self.mixture), *(f"Note: {note}" for note in self.notes)])
 
     @property
@@ -228,7 +235,9 @@ class Tissue:
             echo = self._recording.frame(frame or 0)
             images["image"], shown = self._recording.image if frame is None else echo.image, echo.region
         fit = fit_view(self.mixture, self._histogram)
-        return TissueView(images, shown, fit, self.map_class, self.options, self.notes)
+        return TissueView(
+            images, shown, fit, self.map_class, self.options, self.notes, DESCRIPTIONS.get(self.scale or "")
+        )
 
 
 def tissue_layout(*, report: bool, posteriors: bool, paper: bool) -> Layout:

@@ -13,8 +13,7 @@ from sonofuse.anatomy.structures import LV, MYOCARDIUM, STRUCTURES, TITLES
 from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, PointMap
-from sonofuse.filters.field_of_view import _label as number_pieces
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.field_of_view import dilate, number_pieces
 from sonofuse.filters.resample import resample
 from sonofuse.models.detection import Detection
 from sonofuse.report.segmentation import Contours

@@ -1,1 +1,1 @@
-"""What a voxel's surroundings say: gain, walls and shadows."""
+"""What a voxel's surroundings say: the gain, each class's prior, and shadows."""

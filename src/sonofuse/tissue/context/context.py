@@ -1,7 +1,8 @@
-"""What each voxel's surroundings say: the gain there, how bright they are, and whether sound reached them.
+"""What each voxel's surroundings say: the gain there, each class's prior, and whether sound reached them.
 
-All three vary slowly, so they are worked out on a coarse grid. Lengths are shares of the cone's own size,
-which serves images with and without a spacing.
+They are worked out on a coarse grid and on a fan of beams, from *levels*: local means of the grey levels, from
+0 for the darkest speckle to 1 for the brightest. Lengths are shares of the cone's own size, which serves images
+with and without a spacing.
 """
 
 from dataclasses import dataclass
@@ -10,19 +11,23 @@ import numpy as np
 
 from sonofuse.core.grid import Grid
 from sonofuse.filters.apex import find_apex
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.field_of_view import erode, number_pieces
 from sonofuse.filters.resample import shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
 from sonofuse.tissue.context.beams import Beams
-from sonofuse.tissue.context.gain import Polynomials
-from sonofuse.tissue.context.walls import boundary_shift
-from sonofuse.tissue.mixture.levels import Levels
+from sonofuse.tissue.context.field import tissue_log_odds
+from sonofuse.tissue.context.gain import Levels, fit_levels
+from sonofuse.tissue.context.shadows import beam_confidence, strongest_beyond
+from sonofuse.tissue.mixture.mixture import softmax
+from sonofuse.tissue.scale import Scale
 
-_STEP = {2: 0.007, 3: 0.014}
-_NEIGHBOURHOOD = {2: 0.02, 3: 0.012}  # a volume has more voxels within the same reach
-_FITTED_VOXELS = 20_000
-NO_ECHO_BEYOND = 0.4
-"""The confidence of what looks like blood, if nothing further along its beam shows that sound passed."""
+_STEP = {2: 0.005, 3: 0.014}
+_GRAIN = 0.008  # about a millimetre in a heart: speckle is averaged over this, and a leaflet is not
+_CAUTION = 0.65  # neighbouring voxels are not independent
+_DISTINCT = (4.5, 7.5)  # two classes so many spreads apart begin to outweigh the field, and do so in full
+_ONE_CLASS = (2.5, 0.45)  # smoothing over so many cells leaves less than this share of mere speckle
+_SCRAP = 0.01
+_QUANTILES = (0.0005, 0.005, 0.99)  # of the grey levels: the darkest speckle, and levels 0 and 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,68 +35,93 @@ class Context:
     """Volumes on a coarse grid, each of whose voxels is `factors` (x, y, z) voxels of the image."""
 
     factors: np.ndarray
-    mean: np.ndarray
-    """The local mean, in grey levels."""
-    gain: np.ndarray
-    level: np.ndarray
-    """The level after correction for gain, to be compared with `levels`."""
-    confidence: np.ndarray
+    fields: np.ndarray
+    """As (z, y, field, x): the log of the amplitudes' gain, the confidence, and each class's prior."""
     core: np.ndarray
     """Away from the cone's rim, whose voxels are mixed with the blank around it."""
-    levels: Levels
+    darkest: int
+    """The lowest grey level of the speckle."""
 
 
-def find_context(
-    volume: np.ndarray, grid: Grid, cone: np.ndarray, region: np.ndarray, classes: int | Levels
-) -> Context:
-    """The context in `region`, a part of the cone. Given a number of classes, it fits their levels too."""
-    size = (np.count_nonzero(cone) * grid.step[: grid.ndim].prod()) ** (1 / grid.ndim)
-    fill, coarse = shrink(region, grid, _STEP[grid.ndim] * size)
-    total, _ = shrink(volume * region, grid, _STEP[grid.ndim] * size)
-    inside, core = fill > 0, erode(fill > 0.99)
-    core = core if core.sum() > 0.3 * inside.sum() else inside
-    sigma = np.maximum(_NEIGHBOURHOOD[grid.ndim] * size, 0.8 * grid.step) / coarse.step
-    trust = np.where(core, np.float32(1), np.float32(1e-3))
-    mean = gaussian(total * trust, sigma[::-1]) / np.maximum(gaussian(fill * trust, sigma[::-1]), 1e-9)
-    seen = np.sqrt(np.maximum(mean, 0))
+class Surroundings:
+    """The levels in `region`, a part of the cone. `window` has the grey levels of 0 and 1, if they are known."""
 
-    beams = Beams.through(inside, coarse, *find_apex(cone, grid))
-    basis = Polynomials(coarse, core, _FITTED_VOXELS)
-    gain = basis.from_slopes(seen, sigma)
-    fitted = np.ones(len(basis.voxels), bool)
-    for _ in range(2):  # the second time without the shadows
-        gain, levels = basis.from_classes(seen, gain, fitted, classes)
-        root_gain = basis.volume(gain)
-        level = seen / root_gain
-        confidence = _confidence(level, inside, core, beams, levels)
-        if (clear := confidence.flat[basis.voxels] > NO_ECHO_BEYOND / 2).mean() > 0.98 or clear.mean() < 0.2:
-            break
-        fitted = clear
-    if len(levels.centres) == 2:
-        # The smoothest quarter of the image shows speckle alone. The factor is that of uniform speckle.
-        ripple = seen.flat[basis.voxels] / (
-            masked_gaussian(seen, inside, sigma[::-1]).flat[basis.voxels] + 1e-9
+    def __init__(
+        self, grey: np.ndarray, grid: Grid, cone: np.ndarray, region: np.ndarray, window: np.ndarray | None
+    ) -> None:
+        size = (np.count_nonzero(cone) * grid.step[: grid.ndim].prod()) ** (1 / grid.ndim)
+        fill, coarse = shrink(region, grid, _STEP[grid.ndim] * size)
+        total, _ = shrink(grey * region, grid, _STEP[grid.ndim] * size)
+        self._factors = np.round(coarse.step / grid.step).astype(int)
+        self._beams = beams = Beams.through(fill > 0, coarse, *find_apex(cone, grid))
+
+        bays = _blank_bays(total == 0, fill > 0)
+        inside, core = (fill > 0) & ~bays, erode((fill > 0.99) & ~bays)
+        self._core = core if np.count_nonzero(core) > 0.3 * np.count_nonzero(inside) else inside
+        self._has_echo = ~bays[beams.mask]
+        centres = (np.s_[f // 2 : f * n : f] for f, n in zip(self._factors[::-1], fill.shape, strict=True))
+        shares = np.cumsum(np.bincount(grey[*centres][self._core])) / np.count_nonzero(self._core)
+        self._darkest, low, high = np.searchsorted(shares, _QUANTILES).tolist()
+        self.window = np.array([low, max(high, low + 1)], np.float32) if window is None else window
+
+        trust = np.where(self._core, np.float32(1), np.float32(1e-3))
+        sigma = (np.maximum(_GRAIN * size, 0.8 * grid.step) / coarse.step)[::-1]
+        levels = self._level_of(
+            gaussian(total * trust, sigma) / np.maximum(gaussian(fill * trust, sigma), 1e-9)
         )
-        noise = 8 * np.quantile(abs(ripple - 1), 0.25)
-        level[beams.mask] -= boundary_shift(level, root_gain, inside, beams, levels, noise)
-    factors = np.round(coarse.step / grid.step)
-    return Context(factors, mean, root_gain**2, level, confidence, core, levels)
+        self._levels, self._fan, cover = levels[beams.mask], beams.along(levels), beams.along(inside)
+        self._valid = cover >= min(0.5, cover.max())
+        # A shadow would pass for a class, or tilt the gain.
+        beyond = strongest_beyond(self._fan, self._valid)
+        self._reached = self._valid & (beyond >= np.median(self._fan[self._valid]).clip(0) / 2)
+
+    def shows_one_class(self) -> bool:
+        """Whether the levels vary by speckle and gain alone."""
+        corrected = self._fan - fit_levels(self._fan, self._valid, 1).gain
+        smooth = masked_gaussian(corrected, self._valid, _ONE_CLASS[0])
+        return bool(smooth[self._valid].std() < _ONE_CLASS[1] * corrected[self._valid].std())
+
+    def class_means(self, scale: Scale, classes: int) -> np.ndarray:
+        """A first estimate of the classes' amplitudes, by k-means."""
+        return scale.amplitude_of_grey(self._grey_of(fit_levels(self._fan, self._reached, classes).centres))
+
+    def context(self, scale: Scale, means: np.ndarray) -> Context:
+        """For classes with these mean amplitudes."""
+        classes = fit_levels(self._fan, self._reached, self._level_of(scale.grey_of_amplitude(means)))
+        beams, gain = self._beams, self._beams.back(classes.gain)
+        # Amplitudes get the factor that shifts the middle of the classes by the gain.
+        middle = self._grey_of(np.float32(classes.centres.mean()))
+        shifted = np.maximum(middle + np.ptp(self.window) * gain, 0.3 * middle)
+        log_gain = np.log(scale.amplitude_of_grey(shifted) / scale.amplitude_of_grey(middle))
+        confidence = self._has_echo
+        if beams.known and len(means) > 1:
+            confidence = confidence * beams.back(beam_confidence(self._fan, self._valid, classes))
+
+        nz, ny, nx = beams.mask.shape
+        fields = np.zeros((nz, ny, 2 + len(means), nx), np.float32)
+        for index, values in enumerate([log_gain, confidence, *self._priors(gain, classes)]):
+            fields[:, :, index][beams.mask] = values
+        return Context(self._factors, fields, self._core, self._darkest)
+
+    def _priors(self, gain: np.ndarray, classes: Levels) -> np.ndarray:
+        centres = classes.centres.astype(np.float32)[:, None]
+        logs = -0.5 * _CAUTION * ((self._levels - gain - centres) / classes.spread) ** 2
+        if len(centres) == 2:
+            clear = float(np.interp(np.ptp(centres) / classes.spread, _DISTINCT, (0, 1))) * (logs[1] - logs[0])
+            black = float(self._level_of(0))
+            logs[0], logs[1] = 0, tissue_log_odds(self._levels, clear, self._fan, self._valid, classes, black, self._beams)
+        return softmax(np.maximum(logs - logs.max(0), -20))
+
+    def _level_of(self, grey: np.ndarray | float) -> np.ndarray:
+        return (grey - self.window[0]) / np.ptp(self.window)
+
+    def _grey_of(self, level: np.ndarray | np.float32) -> np.ndarray:
+        return self.window[0] + np.ptp(self.window) * level
 
 
-def _confidence(
-    level: np.ndarray, inside: np.ndarray, core: np.ndarray, beams: Beams, levels: Levels
-) -> np.ndarray:
-    """1 where an echo lies at or beyond a voxel on its beam, and down to 0 where all is darker than blood."""
-    confidence = np.ones(level.shape, np.float32)
-    if not beams.known or len(levels.centres) < 2:
-        return confidence
-    fan = beams.along(level) * (beams.along(inside) > 0.5)
-    beyond = np.maximum.accumulate(fan[::-1])[::-1]
-    dark, bright = levels.centres[:2]
-    cavities = (beams.along(core) > 0.5) & (fan < (dark + bright) / 2) & (beyond > (dark + bright) / 2)
-    blood = min(np.median(fan[cavities]), dark + 0.1 * (bright - dark)) if cavities.any() else dark
-    blood = max(blood, 0.3 * bright)
-    knots = 0.65 * blood, 0.85 * blood, blood + 0.1 * (bright - blood), blood + 0.4 * (bright - blood)
-    strongest = np.maximum(beams.back(beyond), level[beams.mask])
-    confidence[beams.mask] = np.interp(strongest, knots, (0, NO_ECHO_BEYOND, NO_ECHO_BEYOND, 1))
-    return confidence
+def _blank_bays(blank: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """The blank parts of a volume that open to its surround, as between a mosaic's cones. They are no blood."""
+    if len(blank) > 1 and np.count_nonzero(blank & inside) > _SCRAP * np.count_nonzero(inside):
+        pieces = number_pieces(blank)
+        return blank & inside & np.isin(pieces, np.flatnonzero(np.bincount(pieces[~inside])))
+    return np.zeros_like(blank)

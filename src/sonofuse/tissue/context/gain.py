@@ -1,80 +1,51 @@
-"""Gain that varies smoothly with depth and position, as a polynomial for its logarithm."""
+"""The classes' levels, and the gain that tilts them across an echo (after Wells et al., 1996)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.polynomial import polyvander
 
-from sonofuse.core.grid import Grid
-from sonofuse.tissue.mixture.levels import Levels
-from sonofuse.tissue.mixture.samples import nearest
+from sonofuse.tissue.mixture.samples import Samples, first_centres, k_means, nearest
 
-_DEGREE = 2
-_FLOOR = 0.2  # of the mean level: keeps the logarithm of a black cavity from dominating
-_ROUNDS = 4
+_ROUNDS = 3
+_FITTED_CELLS = 5000
 
 
-class Polynomials:
-    """The polynomials over a grid, fitted at up to `count` voxels of a mask, where they average zero."""
-
-    def __init__(self, grid: Grid, mask: np.ndarray, count: int) -> None:
-        everywhere = np.flatnonzero(mask)
-        self.voxels = everywhere[np.linspace(0, len(everywhere) - 1, min(count, len(everywhere))).astype(int)]
-        self._mask, self._at = mask, np.array(np.unravel_index(self.voxels, grid.shape))
-        self._powers = [polyvander((np.arange(n) - (n - 1) / 2) / n, _DEGREE) for n in grid.shape]
-        orders = np.indices((_DEGREE + 1,) * 3).reshape(3, -1)
-        self._orders = orders[:, (orders.sum(0) > 0) & (orders.sum(0) <= _DEGREE)]
-        terms = self._terms(self._at)
-        self._mean = terms.mean(0)
-        self._centred = terms - self._mean
-
-    def from_slopes(self, levels: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-        """A first estimate that needs no classes: most slopes are due to gain, and the edges are outliers."""
-        logs = np.log(levels + _FLOOR * levels.flat[self.voxels].mean())
-        terms, slopes = [], []
-        for axis, stride in enumerate(np.ceil(sigma[::-1]).astype(int)):
-            here = self._at[:, axis::3]
-            there = here.copy()
-            there[axis] = np.minimum(there[axis] + stride, levels.shape[axis] - 1)
-            usable = self._mask[*there] & (there[axis] > here[axis])
-            terms.append((self._terms(there) - self._terms(here))[usable])
-            slopes.append((logs[*there] - logs[*here])[usable])
-        design, target = np.concatenate(terms), np.concatenate(slopes)
-        coefficients = np.zeros(design.shape[1])
-        for _ in range(_ROUNDS if len(target) else 0):
-            errors = target - design @ coefficients
-            weights = 1 / (1 + (errors / (2 * np.median(abs(errors)) + 1e-9)) ** 2) ** 2
-            coefficients = _least_squares(design, target, weights)
-        return coefficients
-
-    def from_classes(
-        self, levels: np.ndarray, coefficients: np.ndarray, fitted: np.ndarray, classes: int | Levels
-    ) -> tuple[np.ndarray, Levels]:
-        """Alternate between the classes' levels and the gain that best explains what they leave."""
-        seen, design = levels.flat[self.voxels][fitted], self._centred[fitted]
-        floor = _FLOOR * seen.mean()
-        for remaining in reversed(range(_ROUNDS)):
-            corrected = seen / np.exp(design @ coefficients)
-            found = classes if isinstance(classes, Levels) else Levels.from_k_means(corrected, classes)
-            if remaining:
-                expected = np.array(found.centres)[nearest(corrected, np.array(found.centres))]
-                errors = np.log((corrected + floor) / (expected + floor))
-                coefficients = coefficients + _least_squares(design, errors, expected**2)
-        return coefficients, found
-
-    def volume(self, coefficients: np.ndarray) -> np.ndarray:
-        """The exponential of a polynomial, on the whole grid."""
-        cube = np.zeros((_DEGREE + 1,) * 3)
-        cube[*self._orders], cube[0, 0, 0] = coefficients, -self._mean @ coefficients
-        planes = np.einsum("kji,yj,xi->kyx", cube, *self._powers[1:])
-        logs = np.einsum("zk,kyx->zyx", self._powers[0].astype(np.float32), planes.astype(np.float32))
-        # A polynomial overshoots in the corners, where too low a gain would turn noise into tissue.
-        lowest = max(np.quantile(logs.flat[self.voxels], 0.04), -2)
-        return np.exp(np.clip(logs, lowest, 2).astype(np.float32, order="C"))
-
-    def _terms(self, at: np.ndarray) -> np.ndarray:
-        z, y, x = (self._powers[axis][:, self._orders[axis]][at[axis]] for axis in range(3))
-        return z * y * x
+@dataclass(frozen=True, eq=False)
+class Levels:
+    centres: np.ndarray
+    spread: float
+    """The standard deviation within a class."""
+    gain: np.ndarray
+    """On the fan. It is added to a level, since levels are logarithms."""
 
 
-def _least_squares(design: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    weighted = design.T * weights
-    return np.linalg.lstsq(weighted @ design, weighted @ target, rcond=1e-8)[0]
+def fit_levels(fan: np.ndarray, fitted: np.ndarray, classes: int | np.ndarray) -> Levels:
+    """Alternate between classes and gain, given their number or their centres.
+
+    The gain is a plane in depth and angle: one that could bend would follow the anatomy.
+    """
+    cells = np.flatnonzero(fitted)
+    cells = cells[np.linspace(0, len(cells) - 1, min(len(cells), _FITTED_CELLS)).astype(int)]
+    places = np.array(np.unravel_index(cells, fan.shape), float)
+    middle, seen = places.mean(1), fan.flat[cells]
+    design, members = places.T - middle, np.ones((len(cells), 1))
+    for _ in range(_ROUNDS):
+        terms = np.c_[design, members]
+        slopes = np.linalg.lstsq(terms.T @ terms, terms.T @ seen, rcond=1e-10)[0][:3]
+        corrected = seen - design @ slopes
+        centres = classes if isinstance(classes, np.ndarray) else _best_k_means(corrected, classes)
+        members = nearest(corrected, centres)[:, None] == np.arange(len(centres))
+    means = corrected @ members / np.maximum(members.sum(0), 1)
+    gain = sum(
+        s * (i - m) for s, i, m in zip(slopes, np.indices(fan.shape, sparse=True), middle, strict=True)
+    )
+    return Levels(centres, max(float(np.std(corrected - members @ means)), 0.005), np.float32(gain))
+
+
+def _best_k_means(levels: np.ndarray, classes: int) -> np.ndarray:
+    samples = Samples.from_values(levels)
+    values, counts = samples.values, samples.counts[0]
+    runs = [k_means(values, counts, seed) for seed in first_centres(values, counts, classes)]
+    return min(runs, key=lambda centres: counts @ (values - centres[nearest(values, centres)]) ** 2)

@@ -17,7 +17,6 @@ from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, parsing, read_text
 from sonofuse.tissue.mixture.em import Fit, expectation_maximisation, k_means_starts
 from sonofuse.tissue.mixture.families import family_named
-from sonofuse.tissue.mixture.levels import Levels
 from sonofuse.tissue.mixture.samples import Samples
 
 MOST_CLASSES = 32
@@ -83,8 +82,6 @@ class Mixture:
             raise InputError(None, "tolerance is {}", "Give 0 or more, such as 0.001.", tolerance)
         self._wanted, self._stopping = classes, (max_iterations, tolerance)
         self._fit: Fit | None = None
-        self.levels: Levels | None = None
-        """For a mixture fitted with spatial context: how bright each class's surroundings are."""
         self.provenance = Provenance()
 
     def fit(self, x: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Mixture:
@@ -139,14 +136,12 @@ class Mixture:
                 f"{len(samples.values):d} distinct values are too few for {choices[0]:d} classes",
                 "Give more values, or ask for fewer classes.",
             )
-        return self._take(best, None)
+        return self._take(best)
 
-    def fit_in_context(self, samples: Samples, priors: np.ndarray, levels: Levels) -> Mixture:
+    def fit_in_context(self, samples: Samples, priors: np.ndarray) -> Mixture:
         """Fit to samples whose surroundings give each class a prior, so that no class can swallow another."""
         start = priors.T @ samples.counts / samples.counts.sum(0)
-        return self._take(
-            expectation_maximisation(self._family, samples, start, *self._stopping, priors), levels
-        )
+        return self._take(expectation_maximisation(self._family, samples, start, *self._stopping, priors))
 
     def predict_proba(self, x: ArrayLike) -> np.ndarray:
         """Each class's posterior by Bayes' rule.
@@ -333,7 +328,6 @@ class Mixture:
             "iterations": self.iterations,
             "converged": self.converged,
             "rows": self._fitted.rows.tolist(),
-            "levels": self.levels and vars(self.levels),
         }
 
     @classmethod
@@ -343,7 +337,6 @@ class Mixture:
             raise InputError(name, f"is not a mixture of format {_FORMAT}", "Name a result's mixture.json.")
         weights, rows = np.array(record["weights"], float), np.array(record["rows"], float)
         mixture = cls(record["family"], len(weights))
-        levels = record["levels"] and Levels.from_record(record["levels"], len(weights))
         positive = np.append(weights, rows[:, 0 if mixture._family.positive else 1 :])
         shaped = rows.shape == mixture._family.start(len(weights)).shape
         if not (
@@ -353,7 +346,7 @@ class Mixture:
         fit = Fit(
             weights, rows, float(record["log_likelihood"]), int(record["iterations"]), record["converged"]
         )
-        return mixture._take(fit, levels or None)
+        return mixture._take(fit)
 
     def __repr__(self) -> str:
         if self._fit is None:
@@ -371,12 +364,11 @@ class Mixture:
             raise InputError(None, "This mixture is not fitted yet", "Call .fit(values) first.")
         return self._fit
 
-    def _take(self, fit: Fit, levels: Levels | None) -> Mixture:
+    def _take(self, fit: Fit) -> Mixture:
         order = np.argsort([self._family.moments(row)[0] for row in fit.rows])
         self._fit = Fit(
             fit.weights[order], fit.rows[order], fit.log_likelihood, fit.iterations, fit.converged
         )
-        self.levels = levels
         return self
 
     def _bic(self, fit: Fit, count: float) -> float:

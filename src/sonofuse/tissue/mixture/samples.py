@@ -9,7 +9,7 @@ import numpy as np
 from sonofuse.core.parallel import in_chunks, kernel
 
 BELOW, EXACT, ABOVE = -1, 0, 1
-_GROUPS = 256
+_GROUPS, _ROWS = 256, 64
 _DROPPED_BITS = 12  # of a float32, which leaves 2048 bins an octave
 
 
@@ -43,6 +43,28 @@ class Samples:
             starts = np.union1d(np.flatnonzero(np.diff(group)) + 1, [0, 1, len(counts) - 1])
             counts, sums = np.add.reduceat(counts, starts), np.add.reduceat(sums, starts)
         return cls(sums / counts, counts[None], np.full(len(counts), EXACT))
+
+    @classmethod
+    def from_context(
+        cls, values: np.ndarray, gains: np.ndarray, priors: np.ndarray
+    ) -> tuple[Samples, np.ndarray]:
+        """Values after gain by the class that their `priors` expect, and the mean priors of each such row."""
+        piles = cls.from_values(values).censored(True)
+        floor = piles.values[piles.sides == BELOW].max(initial=piles.values[0] / 2)
+        ceiling = piles.values[piles.sides == ABOVE].min(initial=np.inf)
+        sides = (values >= ceiling).astype(int) - (values <= floor)
+        corrected = np.clip(values, floor, ceiling) / gains
+        logs = np.log(corrected / corrected.min())
+        # The limits of clipped values differ only by the gain, and each costs an integral.
+        columns = (logs / (logs.max() or 1) * np.where(sides == EXACT, _GROUPS, _GROUPS // 4)).astype(int)
+        columns = 3 * columns + sides + 1
+        rows = (_ROWS * priors @ np.linspace(0, 1, priors.shape[1]) + 0.5).astype(int)
+        shape = _ROWS + 1, 3 * _GROUPS + 3
+        counts = np.bincount(rows * shape[1] + columns, minlength=np.prod(shape)).reshape(shape).astype(float)
+        used, kinds = np.flatnonzero(counts.any(0)), np.flatnonzero(counts.any(1))
+        means = np.bincount(columns, corrected)[used] / counts.sum(0)[used]
+        mean_priors = [np.bincount(rows, prior)[kinds] / counts.sum(1)[kinds] for prior in priors.T]
+        return cls(means, counts[kinds][:, used], used % 3 - 1), np.transpose(mean_priors)
 
     def censored(self, positive: bool) -> Samples:
         """With piles at either end marked as clipped, and what a `positive` family cannot hold too."""

@@ -6,12 +6,16 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 
 _OSCILLATION = -0.15  # a carrier makes a line's autocorrelation dip below this
+_BALANCED = 0.1  # the share of an RF line's power that its mean may hold
 
 
 def looks_like_rf(volume: np.ndarray) -> bool:
-    """Whether it swings about zero, as no envelope does. Interpolation may undershoot a little."""
-    sample = volume.ravel()[:: 1 + 2 * (volume.size // 200_000)].astype(float)
-    return bool(-sample[sample < 0].sum() > 0.2 * sample[sample > 0].sum())
+    """Whether its lines swing about zero, as no envelope does on any scale."""
+    lines = volume[:: 1 + len(volume) // 32].astype(np.float32) if volume.dtype.kind in "if" else None
+    if lines is None or -lines.min() < 0.2 * lines.max():
+        return False
+    swings = [np.mean(lines.mean(axis) ** 2) for axis in range(3) if lines.shape[axis] > 1]
+    return bool(min(swings) < _BALANCED * np.mean(lines**2))
 
 
 def detect_envelope(image: Image) -> tuple[np.ndarray, int]:
@@ -30,13 +34,17 @@ def detect_envelope(image: Image) -> tuple[np.ndarray, int]:
     return envelope, axis
 
 
-def decompress(volume: np.ndarray, dynamic_range: float) -> tuple[np.ndarray, float]:
-    """Amplitudes up to 1, where black to white spans `dynamic_range` dB. Also the level taken for white."""
-    top = float(volume.max())
-    white = 1.0 if top <= 1 else 255.0 if top <= 255 else top
+def white_level(volume: np.ndarray, black: float) -> float:
+    """1, 255 or else the highest value above `black`, whichever first holds the image."""
+    top = float(volume.max()) - black
+    return black + (1.0 if top <= 1 else max(top, 255.0))
+
+
+def decompress(values: np.ndarray, black: float, white: float, dynamic_range: float) -> np.ndarray:
+    """Amplitudes up to 1, where black to white spans `dynamic_range` dB."""
     return np.exp(
-        (volume.astype(np.float32) / white - 1) * np.float32(dynamic_range * np.log(10) / 20)
-    ), white
+        (values.astype(np.float32) - white) * np.float32(dynamic_range * np.log(10) / 20 / (white - black))
+    )
 
 
 def _deepest_dip(volume: np.ndarray, axis: int) -> float:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,18 @@ from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.frames import frame_by_frame
 from sonofuse.io.images import Choice, ImageSource, Spacing, read_image, read_labels, require_contrast
 from sonofuse.tissue.result import Tissue
-from sonofuse.tissue.speckle.envelope import decompress, detect_envelope, looks_like_rf
+from sonofuse.tissue.scale import DECIBELS, DESCRIPTIONS, LINEAR, Scale
+from sonofuse.tissue.speckle.envelope import decompress, detect_envelope, looks_like_rf, white_level
 from sonofuse.tissue.speckle.regions import region_rows
 from sonofuse.tissue.speckle.result import Speckle
-from sonofuse.tissue.speckle.windows import FEWEST_VOXELS, usual_window, window_maps, window_sizes
+from sonofuse.tissue.speckle.windows import (
+    FEWEST_VOXELS,
+    PARAMETERS,
+    blank_volume,
+    usual_window,
+    window_maps,
+    window_sizes,
+)
 
 _WIDEST_RANGE = 120  # dB
 
@@ -50,6 +60,7 @@ def speckle(
         The image holds RF lines: detect their envelope first.
     dynamic_range : float, optional
         The image is log-compressed, with this many dB from black to white: undo that first.
+        0 says that it is not compressed, whatever it looks like.
     regions : path, or any image that `read` takes, optional
         Labels. The result then has a row of statistics for each, in regions.csv.
     series, phase, spacing, third_axis : optional
@@ -65,6 +76,7 @@ def speckle(
     ------
     InputError
         If the window is too small, or the image is RF and `rf` is not set, or the other way round.
+        If it is log-compressed, and `dynamic_range` is not given.
 
     References
     ----------
@@ -90,12 +102,19 @@ def speckle(
             f"Try {usual_window(echo.grid):g}.",
             echo.grid,
         )
+    scale = Scale.from_image(echo)
+    if _hides_amplitudes(scale, rf, dynamic_range) and not looks_like_rf(echo.volume):
+        raise InputError(
+            echo.name,
+            "is log-compressed, which hides the amplitudes of its speckle",
+            "Give the scanner's --dynamic-range in dB, such as 60, or 0 if it is a linear envelope after all.",
+        )
     notes = dict.fromkeys(echo.notes)
     if echo.grid.spacing is None:
         notes["The spacing is unknown, so the window is in pixels."] = None
 
     def compute(index: int) -> dict[str, np.ndarray]:
-        envelope, measured, note = _amplitudes(echo.frame(index), rf, dynamic_range)
+        envelope, measured, note = _amplitudes(echo.frame(index), scale, rf, dynamic_range)
         notes[note] = None
         return window_maps(envelope, measured, sizes) | {"envelope": envelope}
 
@@ -137,6 +156,7 @@ def region_statistics(
     -------
     list of dict
         A row for each label and frame: size, coverage, mean, and the Nakagami and homodyned K parameters.
+        Those are None for a log-compressed image without its `dynamic_range`.
 
     Raises
     ------
@@ -158,21 +178,24 @@ def region_statistics(
         )
     if tissue and not (tissue.labels.grid.matches(echo.grid) and tissue.labels.frames == echo.frames):
         raise InputError(echo.name, "is not the image of the tissue result", "Characterize the same image.")
-    rows = []
+    rows, scale = [], Scale.from_image(echo)
     for index in range(echo.frames):
-        envelope, measured, _ = _amplitudes(echo.frame(index), rf, dynamic_range)
+        envelope, measured, _ = _amplitudes(echo.frame(index), scale, rf, dynamic_range)
         probability = tissue.probability.frame(index).volume if tissue else None
         measured = measured & (tissue.labels.frame(index).volume > 0) if tissue else measured
         found = region_rows(
             labels.frame(index % labels.frames).volume, echo.grid, envelope, measured, probability
         )
-        rows += [({"frame": index} if echo.frames > 1 else {}) | row for row in found]
+        unknown = dict.fromkeys(PARAMETERS if _hides_amplitudes(scale, rf, dynamic_range) else ())
+        rows += [({"frame": index} if echo.frames > 1 else {}) | row | unknown for row in found]
     if not rows:
         raise InputError(labels.name, "holds no regions", "Mark each with a whole number other than 0.")
     return rows
 
 
-def _amplitudes(frame: Image, rf: bool, dynamic_range: float | None) -> tuple[np.ndarray, np.ndarray, str]:
+def _amplitudes(
+    frame: Image, scale: Scale, rf: bool, dynamic_range: float | None
+) -> tuple[np.ndarray, np.ndarray, str]:
     """The envelope, where it was measured, and a note on how it was found."""
     if rf and dynamic_range is not None:
         raise InputError(None, "RF lines are not log-compressed", "Give either --rf or --dynamic-range.")
@@ -182,24 +205,27 @@ def _amplitudes(frame: Image, rf: bool, dynamic_range: float | None) -> tuple[np
         measured = measured if frame.field_of_view is None else measured & frame.field_of_view
         return envelope * measured, measured, f"The envelope was detected along the {'zyx'[axis]} axis."
     if looks_like_rf(frame.volume):
-        raise InputError(
-            frame.name, "has many negative values, so it is no envelope", "For RF lines, add --rf."
-        )
-    measured = find_cone(frame)
-    if dynamic_range is None:
-        note = (
-            "The values were taken as a linear envelope. For a log-compressed B-mode, give its dynamic range."
-        )
-        return np.maximum(frame.volume, 0).astype(np.float32) * measured, measured, note
-    if not 0 < dynamic_range <= _WIDEST_RANGE:
+        raise InputError(frame.name, "swings between negative and positive values", "For RF lines, add --rf.")
+    if dynamic_range is not None and not 0 <= dynamic_range <= _WIDEST_RANGE:
         raise InputError(
             None,
             f"The dynamic range is {dynamic_range:g}",
             f"Give it in dB, up to {_WIDEST_RANGE}, such as 60.",
         )
-    envelope, white = decompress(frame.volume, dynamic_range)
-    return (
-        envelope * measured,
-        measured,
-        f"Grey levels 0 to {white:g} were taken to span {dynamic_range:g} dB.",
-    )
+    # A sector's faint parts are lost among the blacks of a linear envelope.
+    measured = find_cone(frame if scale.name != LINEAR else replace(frame, volume=scale.grey(frame.volume)))
+    if dynamic_range and scale.name != DECIBELS:
+        black, white = scale.offset, white_level(frame.volume, scale.offset)
+        convert = partial(decompress, black=black, white=white, dynamic_range=dynamic_range)
+        note = f"Grey levels {black:g} to {white:g} were taken to span {dynamic_range:g} dB."
+    else:
+        convert = partial(scale.amplitude)
+        note = f"The values were taken to be {DESCRIPTIONS[DECIBELS if scale.name == DECIBELS else LINEAR]}."
+    envelope = blank_volume(measured.shape)
+    for plane, values, inside in zip(envelope, frame.volume, measured, strict=True):
+        plane[inside] = convert(values[inside])
+    return envelope, measured, note
+
+
+def _hides_amplitudes(scale: Scale, rf: bool, dynamic_range: float | None) -> bool:
+    return scale.hides_amplitudes and not rf and dynamic_range is None

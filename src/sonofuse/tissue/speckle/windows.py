@@ -4,6 +4,7 @@ Both come from three means of the intensity I: those of I, log I and I log I. Na
 likelihood estimate, and the homodyned K inverts the X and U statistics (Destrempes, Porée, Cloutier 2013).
 """
 
+import mmap
 from collections.abc import Callable
 from functools import cache
 
@@ -20,6 +21,7 @@ _ALPHAS, _MOST_K = (0.2, 100.0), 8.0
 _GAPS = (1e-3, 20.0)  # of -U, which is m from 500 down to 0.04
 _SKEWS = (0.0, 1.6)  # of log(X / -U)
 _CELLS = 768
+_SLAB = 1 << 18  # voxels
 
 
 def window_sizes(grid: Grid, window: float) -> np.ndarray:
@@ -38,31 +40,57 @@ def usual_window(grid: Grid) -> float:
 def window_maps(envelope: np.ndarray, measured: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
     """Each parameter from the measured voxels of a box around each of them. Elsewhere it is 0.
 
-    The boxes are running sums, so their size does not change the cost.
+    The boxes are running sums, so their size hardly changes the cost. Slabs keep a volume's temporaries small.
     """
     from scipy.ndimage import uniform_filter
 
-    def box_sums(values: np.ndarray) -> np.ndarray:
-        volume = np.zeros(measured.shape, np.float32)
-        volume[measured] = values
-        return uniform_filter(volume, sizes, volume, "constant")[measured] * np.float32(sizes.prod())
+    maps = {name: blank_volume(measured.shape) for name in PARAMETERS}
+    limits, halo = _unit_and_least(envelope), int(sizes[0]) // 2
+    depth = max(_SLAB // measured[0].size, 2 * halo, 1)
+    _tables()  # once, and not on each thread
 
-    maps = {name: np.zeros(measured.shape, np.float32) for name in PARAMETERS}
-    for name, values in _estimate(envelope[measured], box_sums).items():
-        maps[name][measured] = np.nan_to_num(values)
+    def fill(start: int) -> None:
+        around, own = np.s_[max(start - halo, 0) : start + depth + halo], np.s_[start : start + depth]
+        inside, kept = measured[around], np.s_[start - around.start : start - around.start + depth]
+
+        def box_sums(values: np.ndarray) -> np.ndarray:
+            volume = np.zeros(inside.shape, np.float32)
+            volume[inside] = values
+            along = uniform_filter(volume, (sizes[0], 1, 1), volume, "constant")[kept]
+            return uniform_filter(along, (1, *sizes[1:]), along, "constant")[measured[own]] * np.float32(
+                sizes.prod()
+            )
+
+        for name, values in _estimate(envelope[around][inside], *limits, box_sums).items():
+            maps[name][own][measured[own]] = np.nan_to_num(values)
+
+    thread_map(fill, range(0, len(measured), depth))
     return maps
+
+
+def blank_volume(shape: tuple[int, ...]) -> np.ndarray:
+    """Float32 zeros that take no memory until they are written. NumPy's huge pages would fill the surround too."""
+    pages = mmap.mmap(-1, 4 * int(np.prod(shape)), access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, np.float32).reshape(shape)
 
 
 def group_parameters(amplitudes: np.ndarray, groups: np.ndarray, count: int) -> dict[str, np.ndarray]:
     """Each parameter for each group of amplitudes. It is NaN where a group is too small."""
-    return _estimate(amplitudes, lambda values: np.bincount(groups, values, count))
+    limits = _unit_and_least(amplitudes)
+    return _estimate(amplitudes, *limits, lambda values: np.bincount(groups, values, count))
 
 
-def _estimate(amplitudes: np.ndarray, sums: Callable[[np.ndarray], np.ndarray]) -> dict[str, np.ndarray]:
-    positive = amplitudes[amplitudes > 0]
-    unit, least = (float(positive.mean()), float(positive.min())) if positive.size else (1.0, 1.0)
-    # A zero has no logarithm. It stands for whatever lay below half of the smallest step.
-    intensity = (np.maximum(amplitudes.astype(np.float32), max(0.3 * least, 1e-6 * unit)) / unit) ** 2
+def _unit_and_least(amplitudes: np.ndarray) -> tuple[float, float]:
+    """A zero has no logarithm. It stands for whatever lay below half of the smallest step."""
+    positive = amplitudes > 0
+    unit = float(amplitudes.mean(where=positive)) if positive.any() else 1.0
+    return unit, max(0.3 * float(amplitudes.min(where=positive, initial=unit)), 1e-6 * unit)
+
+
+def _estimate(
+    amplitudes: np.ndarray, unit: float, least: float, sums: Callable[[np.ndarray], np.ndarray]
+) -> dict[str, np.ndarray]:
+    intensity = (np.maximum(amplitudes.astype(np.float32), least) / unit) ** 2
     logs = np.log(intensity)
     count, total, of_logs, of_products = thread_map(
         sums, [np.ones_like(logs), intensity, logs, intensity * logs]
