@@ -43,7 +43,7 @@ class Files:
     """Whether the echo is a few centimetres across, as in neurosurgery, and needs finer settings than a heart."""
 
     @classmethod
-    def write(cls, pair: Pair, folder: Path) -> "Files":
+    def write(cls, pair: Pair, folder: Path) -> Files:
         """The echo, its mask and the scan; and the first two halved, for peers that would take minutes."""
         grid, cone = pair.echo.grid, find_cone(pair.echo)
         half, coarse = shrink(pair.echo.volume, grid, 2 * grid.step.max())

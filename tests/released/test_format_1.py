@@ -58,7 +58,10 @@ def test_a_cohort_opens_and_runs_again(then):
 
 
 def test_a_mixture_still_applies(released):
-    applied, then = sf.characterize("ring0.png", mixture="cohort/A/tissue/mixture.json"), sf.Tissue.load("cohort/A/tissue")
+    applied, then = (
+        sf.characterize("ring0.png", mixture="cohort/A/tissue/mixture.json"),
+        sf.Tissue.load("cohort/A/tissue"),
+    )
     assert (applied.labels.array == then.labels.array).mean() > 0.9
 
 

@@ -5,8 +5,6 @@ cavity within its myocardium. The z axis runs from the apex to the base, where t
 x axis towards the adjacent label: in a heart, the right ventricle.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from inspect import BoundArguments, Parameter, signature
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import cyclopts
 
@@ -17,7 +17,6 @@ from sonofuse.io.outputs import Layout, check_folder
 FAILED = 3
 """A command returns this exit status when its verdict is `failed`."""
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 _TYPES = {
     Kind.PATH: Path,
     Kind.LENGTHS: str,
@@ -28,7 +27,7 @@ _TYPES = {
 }
 
 
-def with_options(
+def with_options[Command: Callable[..., Any]](
     work: Callable[..., Any], save: Callable[..., Any] | None = None
 ) -> Callable[[Command], Command]:
     """Give a command's `**options` those of `work`, and the keywords of `save`.

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+lazy from rich import console, progress
+
 from sonofuse.core.progress import Progress, on_compile
 
 
@@ -43,8 +45,6 @@ def progress_bar() -> Iterator[Progress]:
 
         yield log
         return
-    from rich import console, progress
-
     columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     label = progress.TextColumn("{task.description}", markup=False)
     with progress.Progress(

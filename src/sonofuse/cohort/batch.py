@@ -1,7 +1,5 @@
 """A whole cohort, from a manifest to its summary."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Running one case: its tissue map, and its fusion if it has a scan."""
 
-from __future__ import annotations
-
 import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping

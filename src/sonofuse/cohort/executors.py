@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from typing import Any
 
+lazy import distributed
+
 from sonofuse.cohort.case import CaseResult
 from sonofuse.cohort.manifest import Case
 from sonofuse.cohort.workers import Workers
@@ -19,17 +21,15 @@ _on_this_node: dict[str, Workers] = {}
 """In a Dask worker, the processes of each batch."""
 
 
-def run_locally(cases: Sequence[Case], workers: int | None) -> Generator[CaseResult, None, None]:
+def run_locally(cases: Sequence[Case], workers: int | None) -> Generator[CaseResult]:
     count = max(1, min(workers or min(thread_count(), _MOST_WORKERS), len(cases)))
     with ThreadPoolExecutor(count) as threads, closing(Workers(max(1, thread_count() // count))) as processes:
         for future in as_completed([threads.submit(processes.run, case) for case in cases]):
             yield future.result()
 
 
-def run_on_cluster(cases: Sequence[Case], client: Any) -> Generator[CaseResult, None, None]:
+def run_on_cluster(cases: Sequence[Case], client: Any) -> Generator[CaseResult]:
     """Dask gives a lost worker's cases to another. A case runs in a child process, so it cannot kill one."""
-    import distributed
-
     batch = uuid.uuid4().hex
     futures = {
         client.submit(_run_on_node, batch, case, key=f"case-{batch}-{index}"): case

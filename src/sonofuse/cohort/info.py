@@ -1,7 +1,5 @@
 """Describing an image, a DICOM folder or a whole study."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

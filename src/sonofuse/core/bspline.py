@@ -1,12 +1,11 @@
 """Free-form deformation by cubic B-splines, with ITK's conventions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import SimpleITK as sitk
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.lanes import lane, put, quad
@@ -50,8 +49,6 @@ class BSpline:
         return BSpline(knots, along_axes([np.linalg.inv(matrix) for matrix in at_knots], values))
 
     def to_sitk(self) -> Any:
-        import SimpleITK as sitk
-
         knots, spline = self.knots, sitk.BSplineTransform(3)
         spline.SetFixedParameters([*knots.size, *knots.origin, *knots.step, *knots.direction.ravel()])
         spline.SetParameters(np.moveaxis(self.coefficients, 3, 0).ravel().tolist())

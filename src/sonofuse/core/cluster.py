@@ -1,13 +1,13 @@
 """Dask distributed, which is an optional extra."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager, suppress
 from operator import call
 from pathlib import Path
 from typing import Any
+
+lazy from distributed import KilledWorker
 
 from sonofuse.core.errors import InputError
 
@@ -77,8 +77,6 @@ class ClusterExecutor(Executor):
 
 def _losses() -> tuple[type[BaseException], ...]:
     """What Dask raises for work whose worker or data are gone."""
-    from distributed import KilledWorker
-
     return CancelledError, KilledWorker, OSError
 
 

@@ -1,7 +1,5 @@
 """The one error that users are meant to see."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any

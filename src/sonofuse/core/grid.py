@@ -4,8 +4,6 @@ Points are (x, y, z) in LPS millimetres. Sizes, spacings and voxel indices are x
 voxels are ordered (z, y, x), as in SimpleITK. A 2D image is a volume one slice thick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,13 +1,17 @@
 """Voxels on a grid."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import nibabel
+lazy import SimpleITK
+lazy import SimpleITK as sitk
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
+lazy from nibabel import Nifti1Image
 
 from sonofuse.core.colour import is_colour_picture, left_out, to_grey
 from sonofuse.core.errors import InputError
@@ -15,11 +19,6 @@ from sonofuse.core.grid import RAS_TO_LPS, Grid
 from sonofuse.core.labels import Segment
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.sections import central_sections
-
-if TYPE_CHECKING:
-    import SimpleITK
-    from matplotlib.figure import Figure
-    from nibabel import Nifti1Image
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,8 +187,6 @@ class Image:
         SimpleITK.Image
             With the same geometry, and a spacing of 1 where ours is unknown. A sequence has four axes.
         """
-        import SimpleITK as sitk
-
         grid, direction = self.grid, np.eye(4)
         rank = 4 if self.frames > 1 else 2 if grid.is_flat else 3
         direction[:3, :3] = grid.direction
@@ -207,8 +204,6 @@ class Image:
         nibabel.Nifti1Image
             With its axes ordered (x, y, z[, time]), and its affine in RAS as nibabel has it.
         """
-        import nibabel
-
         voxels = self._stacked()[0 if self.frames == 1 else ...].T
         affine = None if self.grid.spacing is None else RAS_TO_LPS @ self.grid.affine
         image = nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype)
@@ -228,8 +223,6 @@ class Image:
         -------
         matplotlib.figure.Figure
         """
-        from matplotlib import pyplot
-
         volume = self.frame(frame).volume
         sections = central_sections(self.grid, np.broadcast_to(True, volume.shape))
         cuts = [section.cut(volume).astype(float) for section in sections]
@@ -291,7 +284,7 @@ def _grid(
             and (steps is None or (steps > 0).all())
         ):
             return Grid(shape[::-1], None if steps is None else tuple(steps), corner, axes)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise InputError(
         None,

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get_type_hints
+
+lazy from docstring_parser import DocstringStyle, parse
 
 
 class Kind(Enum):
@@ -50,8 +51,6 @@ class Option:
 @cache
 def options_of(function: Callable[..., Any]) -> Mapping[str, Option]:
     """The parameters that have a form in text. Callbacks and the like have none."""
-    from docstring_parser import DocstringStyle, parse
-
     options, hints = {}, get_type_hints(function)
     entries = parse(inspect.getdoc(function) or "", DocstringStyle.NUMPYDOC).params
     helps = {entry.arg_name.lstrip("*"): (entry.description or "").partition("\n\n")[0] for entry in entries}
@@ -75,7 +74,9 @@ def without_names(**options: object) -> dict[str, str]:
 
 
 def _members(annotation: Any) -> Iterator[Any]:
-    if get_origin(annotation) in (Union, UnionType):
+    if isinstance(annotation, TypeAliasType):
+        yield from _members(annotation.__value__)
+    elif get_origin(annotation) is Union:
         for member in get_args(annotation):
             yield from _members(member)
     else:

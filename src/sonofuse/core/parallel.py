@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, suppress
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import caching, event
@@ -20,9 +20,6 @@ from threadpoolctl import ThreadpoolController
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.progress import on_compile
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Reordering sums lets loops vectorise. NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -115,7 +112,7 @@ def _cores(threads: int, process: int) -> _Cores:
     return _Cores(threads)
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def thread_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, on this thread and on any cores that are idle or become so."""
     jobs, cores = list(items), _cores(thread_count(), os.getpid())
     results: list[Any] = [None] * len(jobs)
@@ -146,13 +143,15 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     return results
 
 
-def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+def both[Item, Result](first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
     """The results of two jobs that run side by side."""
     one, other = thread_map(lambda job: job(), (first, second))
     return cast(Item, one), cast(Result, other)
 
 
-def in_chunks(function: Callable[..., Result], count: int, *args: Any, chunks: int = _CHUNKS) -> list[Result]:
+def in_chunks[Result](
+    function: Callable[..., Result], count: int, *args: Any, chunks: int = _CHUNKS
+) -> list[Result]:
     """Call `function(start, stop, *args)` on pieces of `range(count)`.
 
     The pieces do not depend on the number of threads, so neither do sums of their results.

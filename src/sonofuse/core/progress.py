@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[str, float], None]
+type Progress = Callable[[str, float], None]
 """Called with the name of the current step and the share of the whole job that is done, from 0 to 1."""
 
 

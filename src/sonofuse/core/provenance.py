@@ -1,7 +1,5 @@
 """What a thing was made from, so that no output replaces it. It stays in memory: a path can name a patient."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,13 +1,12 @@
 """Maps from points to points, in LPS millimetres."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import SimpleITK as sitk
 
 _MANY = 600  # coordinates
 
@@ -23,7 +22,7 @@ class Transform(Protocol):
         """The SimpleITK transform whose `TransformPoint` does the same."""
 
 
-PointMap = Callable[[np.ndarray], np.ndarray]
+type PointMap = Callable[[np.ndarray], np.ndarray]
 """A transform of which only the mapping is needed."""
 
 
@@ -67,8 +66,6 @@ class Affine:
         return float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))))
 
     def to_sitk(self) -> Any:
-        import SimpleITK as sitk
-
         return sitk.AffineTransform(self.linear.ravel().tolist(), self.shift.tolist())
 
     def __repr__(self) -> str:
@@ -94,8 +91,6 @@ class Chain:
         return Chain(tuple(step.inverse() for step in reversed(self.steps)))
 
     def to_sitk(self) -> Any:
-        import SimpleITK as sitk
-
         composite = sitk.CompositeTransform(3)
         for step in reversed(self.steps or (Affine(),)):  # ITK applies the last one first
             composite.AddTransform(step.to_sitk())

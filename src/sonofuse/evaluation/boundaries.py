@@ -1,11 +1,10 @@
 """How well an edge map finds labelled boundaries: precision, recall and F-measure within a tolerance."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -45,8 +44,6 @@ def count_boundaries(edges: np.ndarray, labels: Image, known: np.ndarray, tolera
 
     Only voxels in `known` count, and not its rim. The tolerance is in mm, or in pixels without a spacing.
     """
-    from scipy.spatial import KDTree
-
     grid, known = labels.grid, erode(known)
     walls = [
         surface(Image(labels.volume == label, grid, known, name=labels.name), interpolate=False)

@@ -1,7 +1,5 @@
 """Measuring registrations and edge models against a known answer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,13 +1,11 @@
 """How far a transform is from the truth, by points and by labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from sonofuse.anatomy.structures import label_numbers
 from sonofuse.core.errors import InputError
@@ -17,7 +15,7 @@ from sonofuse.core.transforms import Affine, Transform
 from sonofuse.filters.resample import resample, sample
 from sonofuse.registration.engine.bspline import jacobians
 
-Labels: TypeAlias = Sequence[int | str] | int | str | None
+type Labels = Sequence[int | str] | int | str | None
 
 _JACOBIAN_POINTS = 24  # along the echo's longest side
 
@@ -130,8 +128,6 @@ def surface(mask: Image, interpolate: bool = True) -> np.ndarray:
 
 
 def nearest_distances(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    from scipy.spatial import KDTree
-
     return KDTree(targets, balanced_tree=False, compact_nodes=False).query(points)[0]
 
 

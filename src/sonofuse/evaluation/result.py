@@ -1,13 +1,12 @@
 """What `evaluate` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from immutabledict import immutabledict
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.provenance import Provenance
@@ -19,9 +18,6 @@ from sonofuse.io.records import write_record
 from sonofuse.io.tables import write_table
 from sonofuse.report.evaluation import draw_boxes, evaluation_page, pictures
 from sonofuse.report.page import PAGE, embed, now
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _PLOTTED = {
     name: MEASURES[name] for name in ("point_mean", "landmark_mean", "landmark_hausdorff", "dice")
@@ -69,7 +65,7 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         for name in "runs", "summary":
-            object.__setattr__(self, name, tuple(immutabledict(row) for row in getattr(self, name)))
+            object.__setattr__(self, name, tuple(frozendict(row) for row in getattr(self, name)))
 
     def save(self, folder: FilePath, *, report: bool = True) -> None:
         """Write runs.csv, summary.csv, result.json and the report.
@@ -98,8 +94,6 @@ class Evaluation:
         -------
         matplotlib.figure.Figure
         """
-        from matplotlib import pyplot
-
         if not self._titles:
             raise InputError(None, "There is no error to plot", "Evaluate with points or labels.")
         return draw_boxes(pyplot.figure(layout="constrained"), self.runs, self._titles)
@@ -112,7 +106,7 @@ class Evaluation:
         cells = [list(self._table[0]), *(list(row.values()) for row in self._table)]
         cells = [list(column) for column in zip(*cells, strict=True)] if len(cells) < len(cells[0]) else cells
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     @property

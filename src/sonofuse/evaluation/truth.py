@@ -1,7 +1,5 @@
 """The known answer for one pair, as users give it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields, replace
 from typing import Any
 

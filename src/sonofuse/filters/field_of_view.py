@@ -200,7 +200,7 @@ def _body(fill: np.ndarray, radius: int) -> np.ndarray:
     sizes = np.bincount(pieces.ravel())[1:]
     large = 1 + np.flatnonzero(sizes >= 0.05 * sizes.max(initial=0))
     # Beyond a black ventricle, a picture's near field may hang by two thin walls.
-    hanging = pieces[dilate(_cavities(fill > 0.4, sizes.sum()), 2 * radius)] if len(fill) == 1 else large
+    hanging = pieces[dilate(_cavities(fill > 0.4, int(sizes.sum())), 2 * radius)] if len(fill) == 1 else large
     body = np.zeros(fill.shape, bool)
     for number in np.union1d(large, hanging[hanging > 0]):
         piece = pieces == number

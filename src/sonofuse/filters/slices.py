@@ -1,7 +1,5 @@
 """Cine MR: slices of separate breath-holds, put back in line and joined into one volume."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -72,7 +70,7 @@ class Study:
 
     def realigned(self, ventricle: Image, centre: np.ndarray) -> Study:
         """Given the probability of the LV with its wall, and its centre. Slices move within their own planes."""
-        slices = list(map(_moved, self.slices, _shifts_from_neighbours(self.slices, ventricle)))
+        slices = list(map(_moved, self.slices, _shifts_from_neighbours(self.slices, ventricle), strict=True))
         matches = [_fit_to_lines(part, slices, centre) for part in self.crossing]
         crossing = [part for part, correlation in matches if correlation > _SAME_CONTRAST]
         for _ in range(2 * bool(crossing)):
@@ -170,7 +168,7 @@ def _likely_moves(
 ) -> np.ndarray:
     """From matches of each slice with the next two."""
     across, count = slices[0].grid.direction[:, :2], len(rows)
-    spectra = list(map(_spectrum, slices, centres))
+    spectra = list(map(_spectrum, slices, centres, strict=True))
     pairs = [(first, second) for first in range(count) for second in range(first + 1, min(first + 3, count))]
     design = np.array([[*(np.eye(count)[a] - np.eye(count)[b]), rows[b] - rows[a]] for a, b in pairs])
     steps = np.array([_offset(spectra[a], spectra[b]) + (centres[b] - centres[a]) @ across for a, b in pairs])

@@ -1,7 +1,5 @@
 """What a file says beside its voxels and geometry: when each frame was taken, and what each label means."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from sonofuse.core.grid import Grid
 from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import check_size
 
-ThirdAxis: TypeAlias = Literal["space", "time"] | None
+type ThirdAxis = Literal["space", "time"] | None
 
 _SAME_OUTLINE = 0.93  # the share of their union that the outlines of a clip's planes all have
 _PYRAMID = 0.6  # the first and last slices of a volume share less than this with its middle one

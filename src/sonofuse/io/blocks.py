@@ -14,6 +14,7 @@ from isal import isal_zlib
 
 from sonofuse.core.errors import InputError
 from sonofuse.io.reading import MAX_VOXELS, cut_short
+lazy from sonofuse.core.parallel import thread_map
 
 GZIP_MAGIC = b"\x1f\x8b"
 _PIECE = 1 << 21
@@ -156,8 +157,6 @@ def inflate(path: Path, start: int = 0) -> Iterator[bytes]:
 
 def write_block(file: BinaryIO, parts: Iterable[bytes | np.ndarray], wrapper: str | None) -> None:
     """Write the parts plain, or as one `gzip` or `zlib` stream whose pieces are deflated on all cores."""
-    from sonofuse.core.parallel import thread_map
-
     gzip = wrapper == "gzip"
     checksum, total, length = (isal_zlib.crc32, 0, 0) if gzip else (isal_zlib.adler32, 1, 0)
     if wrapper:

@@ -1,10 +1,10 @@
 """Reading, writing and converting images, points and meshes."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from meshio import Mesh
 
 from sonofuse.core.image import Image
 from sonofuse.core.points import PointSet
@@ -15,9 +15,6 @@ from sonofuse.io.meshes import MESHES, is_mesh, read_mesh, write_mesh
 from sonofuse.io.outputs import check_file
 from sonofuse.io.points import holds_points, read_points, write_points
 from sonofuse.io.reading import FilePath, has_suffix
-
-if TYPE_CHECKING:
-    from meshio import Mesh
 
 
 def read(

@@ -16,7 +16,7 @@ PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 """Formats that cannot say where an image lies."""
 _VOLUMES = (".nii.gz", ".nii", ".nrrd", ".mha")
 
-Opener = Callable[[Path], ImageProxy]
+type Opener = Callable[[Path], ImageProxy]
 
 
 def image_files(folder: Path) -> list[Path]:

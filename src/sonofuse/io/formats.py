@@ -18,6 +18,11 @@ from sonofuse.io.folders import PICTURES, image_files, open_files
 from sonofuse.io.proxy import ImageProxy, check_grid
 from sonofuse.io.reading import FilePath, existing_file, has_suffix, parsing
 from sonofuse.io.video import VIDEOS, open_video
+lazy from sonofuse.io.itk import open_itk, open_sitk, write_itk
+lazy from sonofuse.io.metaimage import open_metaimage, write_metaimage
+lazy from sonofuse.io.nifti import open_nibabel, open_nifti, write_nifti
+lazy from sonofuse.io.nrrd import open_nrrd, write_nrrd
+lazy from sonofuse.io.pictures import as_imagej_has_it, open_picture
 
 NIFTI, _NRRD, _METAIMAGE = (".nii", ".nii.gz"), (".nrrd", ".nhdr"), (".mha", ".mhd")
 _ITK_VOLUMES = (".vtk", ".gipl", ".gipl.gz", ".hdr", ".img", ".img.gz", ".mnc", ".h5", ".hdf5", ".mrc")
@@ -39,12 +44,8 @@ def open_image(source: Any, series: int | str | None = None) -> ImageProxy:
             path = Path(source).expanduser()
             proxy = _open_folder(path, series) if path.is_dir() else _open_file(existing_file(path), series)
         elif hasattr(source, "dataobj"):
-            from sonofuse.io.nifti import open_nibabel
-
             proxy = open_nibabel(source, name)
         elif hasattr(source, "GetPixelID"):
-            from sonofuse.io.itk import open_sitk
-
             proxy = open_sitk(source, name)
         elif datasets := _datasets(source):
             proxy = dicom.open_datasets(datasets, series)
@@ -74,16 +75,10 @@ def write_volumes(
     """The frames of an image, or the components of a vector field, in the format that the name says."""
     check_writable(path)
     if has_suffix(path, *NIFTI):
-        from sonofuse.io.nifti import write_nifti
-
         write_nifti(path, grid, volumes, count, vector, about)
     elif has_suffix(path, *_NRRD):
-        from sonofuse.io.nrrd import write_nrrd
-
         write_nrrd(path, grid, volumes, count, vector, about)
     elif has_suffix(path, *_METAIMAGE):
-        from sonofuse.io.metaimage import write_metaimage
-
         write_metaimage(path, grid, volumes, count, vector, about)
     elif count > 1:
         raise _cannot_hold(path, "a vector field" if vector else f"{count} frames (--phase picks one)")
@@ -92,8 +87,6 @@ def write_volumes(
 
 
 def _write_by_itk(path: Path, grid: Grid, volume: np.ndarray) -> None:
-    from sonofuse.io.itk import write_itk
-
     is_picture = has_suffix(path, *PICTURES)
     if is_picture and not has_suffix(path, ".tif", ".tiff"):
         if grid.ndim == 3:
@@ -159,12 +152,8 @@ def _open_file(path: Path, series: int | str | None) -> ImageProxy:
     if proxy is None and dicom.is_dicom(path):
         return dicom.open_file(path, series)
     if proxy is None:
-        from sonofuse.io.itk import open_itk
-
         proxy = open_itk(path)
     if has_suffix(path, ".tif", ".tiff"):
-        from sonofuse.io.pictures import as_imagej_has_it
-
         proxy = as_imagej_has_it(path, proxy)
     unused = ("The file holds one image and no series, so --series is not used.",) * (series is not None)
     return replace(proxy, notes=proxy.notes + unused)
@@ -172,20 +161,12 @@ def _open_file(path: Path, series: int | str | None) -> ImageProxy:
 
 def _open_by_name(path: Path) -> ImageProxy | None:
     if has_suffix(path, *NIFTI):
-        from sonofuse.io.nifti import open_nifti
-
         return open_nifti(path)
     if has_suffix(path, *_NRRD):
-        from sonofuse.io.nrrd import open_nrrd
-
         return open_nrrd(path)
     if has_suffix(path, *_METAIMAGE):
-        from sonofuse.io.metaimage import open_metaimage
-
         return open_metaimage(path)
     if has_suffix(path, ".png", ".jpg", ".jpeg", ".bmp") and not dicom.is_dicom(path):
-        from sonofuse.io.pictures import open_picture
-
         return open_picture(path)
     if has_suffix(path, ".mat", ".npz"):
         raise InputError(path, "is a MATLAB or NumPy archive of arrays, which is not read", _ARRAYS)

@@ -1,11 +1,9 @@
 """Images from any file or library, and back to files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,6 +19,8 @@ from sonofuse.io.formats import NIFTI, name_of, open_image, write_volumes
 from sonofuse.io.outputs import staged_file
 from sonofuse.io.proxy import ImageProxy, nearest_orthogonal
 from sonofuse.io.reading import FilePath, has_suffix, parsing
+lazy from sonofuse.filters.regrid import without_shear
+lazy from sonofuse.filters.resample import resample
 
 
 class SitkImage(Protocol):
@@ -37,11 +37,11 @@ class DicomDataset(Protocol):
 
 
 # Other libraries' images are known by their methods, so that naming their types imports nothing.
-ImageSource: TypeAlias = (
+type ImageSource = (
     FilePath | Image | np.ndarray | SitkImage | NibabelImage | DicomDataset | Sequence[DicomDataset]
 )
-Choice: TypeAlias = int | str | None
-Spacing: TypeAlias = float | Sequence[float] | str | None
+type Choice = int | str | None
+type Spacing = float | Sequence[float] | str | None
 
 _SLIGHT_SHEAR = 0.25  # voxels, at a corner
 _MAX_LABEL_COLOURS = 256
@@ -124,8 +124,6 @@ def write_image(image: ImageSource, path: FilePath) -> None:
     """Write an image, with its geometry and all its frames, in the format that the name says."""
     image = read_image(image)
     if is_squared_off(image.grid, path):
-        from sonofuse.filters.regrid import without_shear
-
         image = map_frames(image, without_shear)
     dtype = _supported(image.volume.dtype)
     rest = (image.frame(index) for index in range(1, image.frames))
@@ -223,7 +221,7 @@ def _lengths(spacing: Spacing) -> np.ndarray:
         return np.array(
             re.split(r"[\s,;x×]+", spacing.strip()) if isinstance(spacing, str) else spacing, float
         ).ravel()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return np.empty(0)
 
 
@@ -270,8 +268,6 @@ def _labels_on(image: Image, grid: Grid) -> Image:
                 f"{image.grid} and {grid}",
             )
     elif not grid.matches(image.grid):
-        from sonofuse.filters.resample import resample
-
         moved = resample(labels, image.grid, grid, nearest=True)
         if labels.any() and not moved.any():
             raise InputError(

@@ -1,7 +1,5 @@
 """The hidden list of what sonofuse wrote in a folder, by which it knows its own files from the user's."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping
@@ -40,7 +38,7 @@ def read_ledger(folder: Path) -> Ledger:
         names, sums = _present(folder, list(listed["files"])), listed["files"]
         files = {name: (folder / name).is_file() and checksum(folder / name) == sums[name] for name in names}
         return Ledger(str(listed["kind"]), files, len(files) == len(sums))
-    except (OSError, ValueError, TypeError, KeyError):
+    except OSError, ValueError, TypeError, KeyError:
         return Ledger("", {})
 
 

@@ -1,21 +1,17 @@
 """Meshes as STL, PLY, OBJ and VTK. They are in LPS unless they say SPACE=RAS, as 3D Slicer has it."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import meshio
+lazy from meshio import Mesh
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import RAS_SIGNS
 from sonofuse.core.provenance import provenance_of
 from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, cut_short, existing_file, extra, has_suffix, parsing
-
-if TYPE_CHECKING:
-    from meshio import Mesh
 
 MAX_MESH_BYTES = 2**30
 _SURFACES, _VTK = (".stl", ".ply", ".obj"), (".vtk", ".vtu", ".vtp")
@@ -50,8 +46,6 @@ def read_mesh(source: FilePath) -> Mesh:
 
 def moved(mesh: Mesh, points: np.ndarray, *inputs: object) -> Mesh:
     """The mesh on other points. Its normals no longer hold, and viewers compute them anew."""
-    import meshio
-
     point_data, cell_data = (
         {name: values for name, values in arrays.items() if name.lower() not in _NORMALS}
         for arrays in (mesh.point_data, mesh.cell_data)
@@ -83,8 +77,6 @@ def write_mesh(mesh: Mesh, path: FilePath) -> None:
 
 def _write_surface(path: Path, mesh: Mesh) -> None:
     """meshio's own remark, with the time, gives way to the title."""
-    import meshio
-
     cells = [(block.type, block.data.astype(np.int32)) for block in mesh.cells]
     if has_suffix(path, ".stl"):
         fans = [face[:, [0, i, i + 1]] for _, face in cells for i in range(1, face.shape[1] - 1)]
@@ -113,8 +105,6 @@ def _head(path: FilePath) -> bytes:
 
 def _read_surface(path: Path, head: bytes) -> Mesh:
     """meshio takes a cut STL or PLY for a whole one, and trusts a PLY's counts with memory."""
-    import meshio
-
     size, kind = path.stat().st_size, path.suffix.lower()[1:]
     header, end, _ = head.partition(b"end_header")
     counts = {name: int(count) for name, count in re.findall(rb"element\s+(\w+)\s+(\d+)", header)}

@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from sonofuse.io.outputs import staged_file
 from sonofuse.io.reading import FilePath, has_suffix, parsing, read_text
 from sonofuse.io.tables import Row, read_table, write_table
 
-Points: TypeAlias = FilePath | PointSet | np.ndarray
-PointPairs: TypeAlias = FilePath | np.ndarray | Sequence[PointSet | np.ndarray | Sequence[Sequence[float]]]
+type Points = FilePath | PointSet | np.ndarray
+type PointPairs = FilePath | np.ndarray | Sequence[PointSet | np.ndarray | Sequence[Sequence[float]]]
 
 _SIGNS = {"LPS": np.ones(3), "RAS": RAS_SIGNS}
 _AXES = {"xyz": "LPS", "lps": "LPS", "ras": "RAS"}

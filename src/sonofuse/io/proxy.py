@@ -27,7 +27,7 @@ class ImageProxy:
     """A frame before its palette is applied: what a label map means."""
     series: tuple[SeriesEntry, ...] = ()
     """Every image in the folder."""
-    companions: tuple["ImageProxy", ...] = ()
+    companions: tuple[ImageProxy, ...] = ()
     """Of a cine stack: the cine series that cross it."""
     times: tuple[float, ...] = ()
     segments: Mapping[int, Segment] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sonofuse.core.errors import InputError, numerals
 
-FilePath = str | PathLike[str]
+type FilePath = str | PathLike[str]
 
 MAX_VOXELS = 2**30  # in one frame: four 512×512×1000 CTs
 MAX_FRAMES = 10_000
@@ -43,7 +43,7 @@ def parsing(name: object, kind: str) -> Iterator[None]:
     """Turn whatever a damaged file makes a parser raise into one message."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except EOFError as error:
         raise cut_short(name) from error

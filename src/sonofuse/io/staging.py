@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+lazy from filelock import FileLock
+
 from sonofuse.core.errors import InputError
 from sonofuse.io.ledger import LEDGER, RECORD
 
@@ -45,8 +47,6 @@ def clear_leftovers(folder: Path) -> None:
 @contextmanager
 def _owning(scratch: Path) -> Iterator[None]:
     """Hold a scratch folder's lock, and remove the folder at the end. `TimeoutError` if another holds it."""
-    from filelock import FileLock
-
     lock = scratch.with_name(f"{scratch.name}.lock")
     with FileLock(lock, timeout=0):
         try:

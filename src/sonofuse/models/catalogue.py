@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
@@ -16,7 +16,7 @@ from sonofuse.models.model import Model
 from sonofuse.models.network.model import NetworkModel
 from sonofuse.models.serialization import MAX_MODEL_BYTES, Contents, read_contents
 
-ModelSource: TypeAlias = Model | Literal["us", "ct", "mr"] | FilePath
+type ModelSource = Model | Literal["us", "ct", "mr"] | FilePath
 
 WEIGHTS = Path(__file__).with_name("weights")
 READERS: dict[int, Callable[[Contents, Provenance], Model]] = {

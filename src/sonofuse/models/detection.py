@@ -1,7 +1,5 @@
 """What any model makes of one image: where the organ lies, and maps of its structures."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

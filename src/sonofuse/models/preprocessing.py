@@ -1,7 +1,5 @@
 """An image as the models see it: small, on a common grey scale, and with its field of view."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -20,6 +20,7 @@ from sonofuse.models.network.model import NetworkModel
 from sonofuse.models.network.reading import Reading
 from sonofuse.models.network.unet import UNet
 from sonofuse.models.preprocessing import Preprocessed
+lazy from sonofuse.models.network.training import train_network
 
 _TASK = Task(
     tuple(STRUCTURES.values()),
@@ -59,8 +60,6 @@ class Recipe:
         )
 
     def _network(self, examples: Sequence[Example], ndim: int, progress: Progress) -> UNet:
-        from sonofuse.models.network.training import train_network
-
         shown = [
             *((example.preprocessed, example) for example in examples),
             *((seen, None) for seen in self.negatives()),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from loky import ProcessPoolExecutor
@@ -27,14 +26,12 @@ from sonofuse.simulation.probe import FROM_OESOPHAGUS, VIEWS, ZOOMED
 from sonofuse.simulation.proportions import Proportions
 from sonofuse.simulation.scans import scan_ct, scan_mr
 
-Drawn = TypeVar("Drawn")
-
 RESOLUTION, FLAT_RESOLUTION = 2.0, 1.2  # in mm, and in sector units
 _SPACING, _ZOOMED_SPACING = 1.8, 1.1  # mm: simulating any finer would be lost at the working resolution
 _HEART = Grid((94, 78, 98), (1 / 31,) * 3, np.array([-1.05, -1.25, -1.15]))  # in organ sizes
 
 
-def draw(simulate: Callable[[np.random.Generator], Drawn], stream: int, count: int) -> list[Drawn]:
+def draw[Drawn](simulate: Callable[[np.random.Generator], Drawn], stream: int, count: int) -> list[Drawn]:
     """In processes, because painting a subject is mostly Python."""
     generators = (np.random.default_rng([stream, seed]) for seed in range(count))
     alone = dict.fromkeys(("SONOFUSE_THREADS", "OPENBLAS_NUM_THREADS"), "1")

@@ -4,6 +4,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from sonofuse.core.image import Image
 from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import provenance_of
 from sonofuse.io.axes import ThirdAxis
@@ -11,12 +12,14 @@ from sonofuse.io.files import write
 from sonofuse.io.images import Choice, ImageSource, Spacing
 from sonofuse.io.outputs import check_file
 from sonofuse.io.reading import FilePath
-from sonofuse.registration.carry import Cargo, Side, Typed
+from sonofuse.registration.carry import Cargo, Side
 from sonofuse.registration.result import Fusion
 
 
 @overload
-def apply(result: Fusion | FilePath, thing: Typed, *, to: Side, **options: Any) -> Typed: ...
+def apply[Typed: (Image, PointSet)](
+    result: Fusion | FilePath, thing: Typed, *, to: Side, **options: Any
+) -> Typed: ...
 @overload
 def apply(result: Fusion | FilePath, thing: Cargo, *, to: Side, **options: Any) -> Any: ...
 def apply(  # type: ignore[misc]

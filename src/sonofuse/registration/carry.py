@@ -1,11 +1,9 @@
 """Carrying images, labels, points and meshes between an echo and its scan."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,7 +22,7 @@ from sonofuse.io.meshes import is_mesh, moved, read_mesh
 from sonofuse.io.points import holds_points, read_points
 from sonofuse.io.reading import check_size, has_suffix
 
-Side = Literal["echo", "scan"]
+type Side = Literal["echo", "scan"]
 
 
 class _Mesh(Protocol):
@@ -32,8 +30,7 @@ class _Mesh(Protocol):
     def cells(self) -> Any: ...
 
 
-Cargo: TypeAlias = ImageSource | PointSet | _Mesh | Sequence[float] | Sequence[Sequence[float]]
-Typed = TypeVar("Typed", Image, PointSet)
+type Cargo = ImageSource | PointSet | _Mesh | Sequence[float] | Sequence[Sequence[float]]
 """What arrives as the type that it left as."""
 
 

@@ -1,7 +1,5 @@
 """Testing the common causes of a poor fit: undo one, register again, and see whether the fit becomes sound."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple

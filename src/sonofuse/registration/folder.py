@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import nibabel
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
@@ -19,6 +20,7 @@ from sonofuse.registration.tracking.track import TRACK_FILES
 from sonofuse.report.page import PAGE
 from sonofuse.report.viewer.format_1 import scene_in
 from sonofuse.report.viewer.scene import Pictures
+lazy from sonofuse.io.transforms import read_transform, write_displacement_field, write_transform
 
 SCAN_ON_ECHO, ECHO_IN_SCAN = "scan_on_echo.nii.gz", "echo_in_scan.nii.gz"
 _FORWARD, _BACKWARD = "echo_to_scan.h5", "scan_to_echo.h5"
@@ -45,8 +47,6 @@ def write_transforms(
     stored: Mapping[str, bytes],
 ) -> None:
     """HDF5 stamps a file with the time, so one that was `stored` before is written as it was."""
-    from sonofuse.io.transforms import write_displacement_field, write_transform
-
     for name, transform in (_FORWARD, forward), (_BACKWARD, backward), (_RIGID, rigid):
         if name in stored:
             (folder / name).write_bytes(stored[name])
@@ -60,8 +60,6 @@ def write_transforms(
 
 def read_transforms(saved: SavedResult) -> tuple[Transform, Transform, dict[str, bytes]]:
     """From echo to scan, and back, and their files as they are stored."""
-    from sonofuse.io.transforms import read_transform
-
     paths = saved.file(_FORWARD), saved.file(_BACKWARD)
     forward, backward = (read_transform(path, intact=saved.has_checksums) for path in paths)
     if not saved.has_checksums:
@@ -72,8 +70,6 @@ def read_transforms(saved: SavedResult) -> tuple[Transform, Transform, dict[str,
 
 def _require_agreement(saved: SavedResult, forward: Transform, backward: Transform) -> None:
     """Format 1 stored its transform three ways, so damage to one shows against the others."""
-    import nibabel
-
     grid = grid_from_record(saved.record["echo_grid"]).with_step(_FIELD_STEP)
     moved = forward(points := grid.points())
     gaps = {_BACKWARD: backward(moved) - forward.inverse()(moved)}

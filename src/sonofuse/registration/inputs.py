@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -26,13 +26,14 @@ from sonofuse.registration.methods.table import method_named
 from sonofuse.registration.plan import Plan
 from sonofuse.registration.point_pairs import Pairs
 from sonofuse.registration.result import Fusion
+lazy from sonofuse.io.transforms import from_sitk_transform, is_elastix, read_transform
 
 
 class SitkTransform(Protocol):
     def TransformPoint(self, point: Any) -> Any: ...
 
 
-Start: TypeAlias = Literal["auto", "header"] | PointPairs | PointMap | SitkTransform | Fusion
+type Start = Literal["auto", "header"] | PointPairs | PointMap | SitkTransform | Fusion
 
 
 def make_plan(
@@ -198,12 +199,8 @@ def _as_mapping(start: Any) -> PointMap | None:
             )
         if holds_points(start) and not _holds_transform(start):
             return None
-        from sonofuse.io.transforms import read_transform
-
         return read_transform(start)
     if hasattr(start, "TransformPoint"):
-        from sonofuse.io.transforms import from_sitk_transform
-
         return from_sitk_transform(start)
     if callable(start):
         return start
@@ -221,7 +218,5 @@ def _as_mapping(start: Any) -> PointMap | None:
 
 def _holds_transform(path: FilePath) -> bool:
     """A .txt file may hold points, or a transform of ITK or elastix."""
-    from sonofuse.io.transforms import is_elastix
-
     text = read_text(path) if str(path).lower().endswith(".txt") else ""
     return text.startswith("#Insight Transform") or is_elastix(text)

@@ -1,7 +1,5 @@
 """A scan and the options for registering echoes to it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager

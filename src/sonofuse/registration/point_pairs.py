@@ -1,7 +1,5 @@
 """The same points in the echo and in the scan: matching them, fitting them, and telling which is wrong."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The two jobs together: what the echo says about regions that were drawn on the scan."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial

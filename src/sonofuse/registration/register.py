@@ -1,7 +1,5 @@
 """Registering an echo to a scan."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Literal
 

@@ -1,21 +1,20 @@
 """What `register` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
-from immutabledict import immutabledict
 from numpy.typing import ArrayLike
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
 from sonofuse.core.parallel import own_threads, thread_map
+from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.transforms import Affine, Transform
 from sonofuse.io.axes import ThirdAxis
@@ -23,7 +22,7 @@ from sonofuse.io.images import Choice, ImageSource, Spacing, write_image
 from sonofuse.io.outputs import staged_folder
 from sonofuse.io.reading import FilePath, parsing
 from sonofuse.io.records import Fingerprinted, grid_from_record, grid_to_record, open_result, write_record
-from sonofuse.registration.carry import Cargo, Leg, Route, Side, Typed
+from sonofuse.registration.carry import Cargo, Leg, Route, Side
 from sonofuse.registration.folder import (
     ECHO_IN_SCAN,
     SCAN_ON_ECHO,
@@ -41,9 +40,6 @@ from sonofuse.report.fusion import fusion_page
 from sonofuse.report.page import ALONE, PAGE, Heading, embed, now
 from sonofuse.report.viewer.drawing import scene_figure
 from sonofuse.report.viewer.scene import Pictures
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _LISTED_PAIRS = 30
 
@@ -125,7 +121,7 @@ class Fusion:
 
     def __post_init__(self) -> None:
         for name in "options", "timings":
-            object.__setattr__(self, name, immutabledict(getattr(self, name)))
+            object.__setattr__(self, name, frozendict(getattr(self, name)))
 
     @property
     def scan_to_echo(self) -> Transform:
@@ -179,7 +175,7 @@ class Fusion:
         return provenance_of(self._inputs, self._own_files)
 
     @overload
-    def apply(self, thing: Typed, *, to: Side, **options: Any) -> Typed: ...
+    def apply[Typed: (Image, PointSet)](self, thing: Typed, *, to: Side, **options: Any) -> Typed: ...
     @overload
     def apply(self, thing: Cargo, *, to: Side, **options: Any) -> Any: ...
     def apply(  # type: ignore[misc]

@@ -1,19 +1,15 @@
 """The figures and the page of an evaluation."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from sonofuse.report.page import render
 from sonofuse.report.pictures import COLOURS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Rows = Sequence[Mapping[str, Any]]
 _STAGES = {"before": ("", "#999999"), "rigid": ("\nR", COLOURS[0]), "deformable": ("\nD", COLOURS[1])}
@@ -64,8 +60,6 @@ def pictures(rows: Rows, titles: Mapping[str, str], planes: Mapping[str, np.ndar
     """The figures that there is something to draw in, as PNG files by name."""
     if not (titles or planes):
         return {}
-    from matplotlib.figure import Figure
-
     figures = {"boxes": draw_boxes(Figure(layout="constrained"), rows, titles)} if titles else {}
     if planes:
         figures["representations"] = draw_representations(Figure(layout="constrained"), planes)

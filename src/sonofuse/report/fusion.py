@@ -214,7 +214,7 @@ def _around(scan: Image, whole: Image, shown: np.ndarray, points: np.ndarray) ->
     low, high = np.clip([indices.min(axis=0) - 2, indices.max(axis=0) + 3], 0, scan.grid.size).astype(int)
     if (high - low < 3).any():
         return whole, shown
-    box = tuple(map(slice, low[::-1], high[::-1]))
+    box = tuple(map(slice, low[::-1], high[::-1], strict=True))
     near = Image(scan.volume[box], scan.grid.cropped(box))
     near = near if whole is scan else Image(*shrink(near.volume, near.grid, 0.8))
     return near, resample(shown, whole.grid, near.grid, nearest=True, outside=None).view(bool)

@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
+lazy from PIL import Image
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Okabe and Ito's, for all eyes
 STRUCTURE_COLOURS = (COLOURS[0], COLOURS[2], COLOURS[5], COLOURS[1], COLOURS[4], COLOURS[3], "#f0e442")
@@ -35,8 +36,6 @@ def rgb(colour: str) -> np.ndarray:
 
 def data_uri(picture: np.ndarray, quality: int | None) -> str:
     """A uint8 picture as the `src` of an <img>: a JPEG, five times smaller on speckle, or without a quality a PNG."""
-    from PIL import Image
-
     kind, buffer = "jpeg" if quality else "png", io.BytesIO()
     Image.fromarray(picture).save(buffer, kind, quality=quality, compress_level=1)
     return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,12 +1,12 @@
 """The page and the figure of speckle maps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -14,9 +14,6 @@ from sonofuse.core.sections import Section, central_sections
 from sonofuse.report.page import VIEWER, render
 from sonofuse.report.pictures import HEAT
 from sonofuse.report.viewer.scene import Layer, Pictures, Scene, View, grey_layer, maps_scene
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Each map's title, how its values are shown, and what they mean.
 _PANELS: dict[str, tuple[str, Any, str]] = {
@@ -79,8 +76,6 @@ def _scaled(scale: Any, values: np.ndarray) -> np.ndarray:
 
 
 def speckle_figure(maps: Mapping[str, np.ndarray], grid: Grid) -> Figure:
-    from matplotlib import pyplot
-
     plane = central_sections(grid, maps["nakagami_m"] > 0)[0]
     figure, axes = pyplot.subplots(1, len(_PANELS), figsize=(16, 3.6), layout="constrained")
     for panel, (title, values, low, high) in zip(axes, _panels(maps, plane), strict=True):

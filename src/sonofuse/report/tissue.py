@@ -1,12 +1,12 @@
 """The page and the figure of a tissue map."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -15,9 +15,6 @@ from sonofuse.report.page import VIEWER, Heading, render
 from sonofuse.report.pictures import COLOURS, HEAT, grey, ramp, tint
 from sonofuse.report.viewer.scene import Layer, Pictures, Scene, View, grey_layer, maps_scene
 from sonofuse.report.viewer.volumes import grey_limits
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +139,6 @@ def families_page(
 
 
 def tissue_figure(view: TissueView) -> Figure:
-    from matplotlib import pyplot
-
     planes = central_sections(view.grid, view.shown)
     figure, axes = pyplot.subplots(
         1, len(planes) + 1, figsize=(3.6 * len(planes) + 4, 3.6), layout="constrained"

@@ -3,8 +3,6 @@
 Powers are relative to the septum's muscle. `benchmarks/realism.py` sets the result beside real images.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A beating heart under a drifting probe, with the truth about every frame."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A whole subject, ready to be scanned."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sector scanners, 3D and 2D. The image is formed along the beams, then converted to a Cartesian grid."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sonofuse.core.grid import Grid

@@ -1,7 +1,5 @@
 """The main sizes of a heart, in the millimetres of an adult."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

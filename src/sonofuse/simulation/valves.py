@@ -1,7 +1,5 @@
 """The four valves: where they lie, and their leaflets, hinges and calcium."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

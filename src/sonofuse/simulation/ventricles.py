@@ -1,7 +1,5 @@
 """The ventricles' cavities, and the muscles within them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

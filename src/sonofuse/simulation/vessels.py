@@ -1,7 +1,5 @@
 """The atria with their veins and appendages, and the great arteries."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -41,7 +39,7 @@ class Pouch:
         canvas.ellipsoid(tissue, self.centre, self.radii + grow, self.axes, over, (self.floor - grow, np.inf))
 
 
-Pool = list[Tube | Pouch]
+type Pool = list[Tube | Pouch]
 """Parts that open into each other. The last is painted over the rest."""
 
 

@@ -1,7 +1,5 @@
 """Tissue characterization."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial

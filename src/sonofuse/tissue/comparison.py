@@ -1,12 +1,12 @@
 """What `characterize` returns for `family="all"`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.provenance import Provenance
 from sonofuse.io.ledger import RECORD
@@ -21,9 +21,6 @@ from sonofuse.tissue.mixture.families import FAMILIES
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.mixture.samples import Samples
 from sonofuse.tissue.result import Tissue, fit_view, tissue_layout
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,5 @@
 """From frames to fitted mixtures, and from a mixture to a frame's maps."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -60,7 +58,7 @@ class EchoFrame:
 
     @cached_property
     def has_echo(self) -> bool:
-        return np.count_nonzero(self.measured) >= _FEWEST_VOXELS and bool((self.grey * self.measured).any())
+        return bool(np.count_nonzero(self.measured) >= _FEWEST_VOXELS and (self.grey * self.measured).any())
 
     @cached_property
     def surroundings(self) -> Surroundings:

@@ -1,15 +1,13 @@
 """What `characterize` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from immutabledict import immutabledict
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
@@ -27,9 +25,6 @@ from sonofuse.report.viewer.scene import Pictures
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.recording import Recording
 from sonofuse.tissue.scale import DESCRIPTIONS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Histogram = Mapping[str, list[float]]
 _NO_CONE = (
@@ -88,7 +83,7 @@ class Tissue:
     _recording: Recording | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "options", immutabledict(self.options))
+        object.__setattr__(self, "options", frozendict(self.options))
 
     def posterior(self, k: int) -> Image:
         """The probability of any one class.

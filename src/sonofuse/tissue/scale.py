@@ -1,7 +1,5 @@
 """The scale in which an echo is stored, and the way from it to grey levels and to amplitudes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -9,6 +9,7 @@ from typing import Any
 from sonofuse.io.archives import through_folder
 from sonofuse.io.proxy import ImageProxy
 from sonofuse.io.reading import has_suffix
+lazy from sonofuse.io.dicom.series import open_series
 
 
 def is_dicom(path: Path) -> bool:
@@ -48,8 +49,6 @@ def open_datasets(datasets: Sequence[Any], series: int | str | None) -> ImagePro
 
 
 def open_files(source: Path, paths: list[Path], series: int | str | None) -> ImageProxy:
-    from sonofuse.io.dicom.series import open_series
-
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pydicom")  # on every slip in text that we never use
         return open_series(source, paths, series)

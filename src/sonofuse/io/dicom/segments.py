@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 from pydicom.pixels import iter_pixels
+lazy from skimage.color import lab2rgb
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
@@ -33,8 +34,6 @@ def open_segmentation(path: Path, dataset: Dataset) -> ImageProxy:
 
 def _segments(dataset: Dataset) -> dict[int, Segment]:
     def colour(lab: list[int]) -> str:
-        from skimage.color import lab2rgb
-
         return hex_colour(lab2rgb(np.divide(lab, 0xFFFF) * (100, 255, 255) - (0, 128, 128)))
 
     return {

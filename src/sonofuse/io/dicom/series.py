@@ -48,7 +48,7 @@ class _Candidate:
     def kind(self) -> str | None:
         return ALIASES.get(self.modality.lower())
 
-    def is_crossed_by(self, other: "_Candidate") -> bool:
+    def is_crossed_by(self, other: _Candidate) -> bool:
         """Whether both are cine MR of one study, and the other has fewer slices at an angle to these."""
         cines = all(one.kind == "mr" and one.planes and one.frames > 1 for one in (self, other))
         if not cines or self.space != other.space or self.size[2] <= max(other.size[2], 2):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+lazy from scipy.ndimage import shift
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
@@ -12,6 +13,7 @@ from sonofuse.io.annotations import frame_times
 from sonofuse.io.dicom.planes import Plane
 from sonofuse.io.proxy import ImageProxy, check_grid
 from sonofuse.io.reading import check_size
+lazy from sonofuse.core.parallel import thread_map
 
 _SAME_PLACE = 0.02  # mm
 _ON_GRID = 0.05  # of the distance between slices
@@ -165,15 +167,11 @@ def _assemble(phase: list[Plane], grid: Grid, dtype: np.dtype) -> np.ndarray:
         if plane.padding is not None:
             np.equal(stored, plane.padding, out=unknown[i])
         if shifted := plane.spacing and np.abs(indices[i, :2]).max() > 0.25:
-            from scipy.ndimage import shift
-
             by = (indices[i, 1], indices[i, 0], 0)[: stored.ndim]
             planes[i], unknown[i] = shift(planes[i], by, order=1), shift(unknown[i], by, order=0, cval=True)
         return plane.padding is not None or bool(shifted)
 
     if pixels.is_compressed:
-        from sonofuse.core.parallel import thread_map
-
         masked = any(thread_map(load, range(len(planes))))
     else:
         masked = any([load(i) for i in range(len(planes))])  # noqa: C419

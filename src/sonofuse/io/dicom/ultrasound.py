@@ -181,5 +181,5 @@ def _decimals(value: Any) -> tuple[float, ...]:
     parts = value.decode("latin-1") if isinstance(value, bytes) else value
     try:
         return tuple(map(float, parts.strip("\0 ").split("\\") if isinstance(parts, str) else parts or ()))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return ()

@@ -1,7 +1,5 @@
 """Derived DICOM objects, through highdicom. They alone of all outputs carry a patient's identity."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +11,7 @@ import numpy as np
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM, format_number_as_ds
+lazy from skimage.color import rgb2lab
 
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
@@ -219,8 +218,6 @@ def _described(number: int, segment: Segment) -> Any:
     name = re.sub(r"[\\\x00-\x1f]", " ", segment.name)[:64].strip() or f"Label {number}"
     description = highdicom.seg.SegmentDescription(number, name, _STRUCTURE, _TISSUE, "MANUAL")
     if segment.colour:
-        from skimage.color import rgb2lab
-
         lab = rgb2lab(np.frombuffer(bytes.fromhex(segment.colour[1:]), np.uint8) / 255)
         description.RecommendedDisplayCIELabValue = (
             np.rint(np.add(lab, (0, 128, 128)) / (100, 255, 255) * 0xFFFF).astype(int).tolist()

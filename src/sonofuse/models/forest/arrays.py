@@ -20,7 +20,7 @@ from sonofuse.models.locator.perceptron import Perceptron
 from sonofuse.models.serialization import Contents
 
 MAX_BOX_VOXELS = 2**24
-Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
+type Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 
 def pack_cascade(model: Cascade) -> Packed:

@@ -1,7 +1,5 @@
 """The 8-bit images that a forest reads its features from."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sonofuse.core.parallel import kernel, thread_map

@@ -1,10 +1,9 @@
 """Labelled images, and the patches that are drawn from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.ndimage import distance_transform_edt
 
 from sonofuse.anatomy.pose import Pose
 from sonofuse.core.grid import Grid
@@ -84,8 +83,6 @@ def dilate_cavity(regions: np.ndarray, grid: Grid, cavity: int, distance: float)
     """The regions with one of them grown by a distance, over whatever lies around it."""
     if not distance:
         return regions
-    from scipy.ndimage import distance_transform_edt
-
     return np.where(
         distance_transform_edt(regions != cavity, grid.step[::-1]) <= distance, np.uint8(cavity), regions
     )

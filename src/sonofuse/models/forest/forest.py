@@ -1,7 +1,5 @@
 """A structured forest (Oktay et al., 2015): each leaf votes for a patch of labels and edges."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 

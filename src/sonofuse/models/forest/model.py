@@ -1,7 +1,5 @@
 """The model that `train` makes: a locator that finds the organ, and structured forests that map it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

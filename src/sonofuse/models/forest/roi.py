@@ -1,7 +1,5 @@
 """The upright box around the organ, in which the forests work."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -24,7 +24,7 @@ from sonofuse.models.forest.tree import Patches, grow_tree, join_trees
 from sonofuse.models.locator.locator import Contrast, Locator
 from sonofuse.models.locator.training import train_locator
 
-Prior = Callable[[Example, Grid, np.ndarray], np.ndarray]
+type Prior = Callable[[Example, Grid, np.ndarray], np.ndarray]
 """Probabilities for the first forest to start from, on a grid with its field of view."""
 
 
@@ -40,7 +40,7 @@ class Effort:
     """From each view."""
     min_leaf: int = 16
 
-    def scaled(self, factor: float) -> "Effort":
+    def scaled(self, factor: float) -> Effort:
         return replace(
             self, locator_steps=math.ceil(self.locator_steps * factor), views=math.ceil(self.views * factor)
         )

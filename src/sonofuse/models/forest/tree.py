@@ -1,7 +1,5 @@
 """Growing structured trees, and joining them into a forest."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -5,8 +5,6 @@ scatters candidates of the pose over the image. A cascade of small networks then
 candidate, scores it and corrects it, each step with a narrower tolerance than the last.
 """
 
-from __future__ import annotations
-
 from dataclasses import astuple, dataclass
 from functools import cache
 from typing import NamedTuple

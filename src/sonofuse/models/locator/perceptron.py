@@ -1,7 +1,5 @@
 """A small fully connected network, and its training by Adam."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,7 +8,7 @@ import numpy as np
 
 from sonofuse.core.parallel import kernel, thread_map
 
-Loss = Callable[[np.ndarray], np.ndarray]
+type Loss = Callable[[np.ndarray], np.ndarray]
 """From a batch's outputs to the loss's gradient with respect to them."""
 
 _RATE = 2e-3

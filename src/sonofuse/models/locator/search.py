@@ -1,7 +1,5 @@
 """What all detections that rest on a locator share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -3,8 +3,6 @@
 Along each axis, four products give two outputs where six would. In 3D that leaves three tenths of the work.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import reduce
 

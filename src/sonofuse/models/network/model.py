@@ -1,7 +1,5 @@
 """The bundled models: a network labels the heart, and a structured forest traces its edges."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """A network's outputs, read as structures and a pose."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -3,19 +3,15 @@
 It works on cells of two voxels a side, and answers for each voxel of a cell. A 2D image is one cell thick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from sonofuse.models.network.convolution import Convolution
-
-Maps = TypeVar("Maps", bound=Any)
 
 WIDTHS = (32, 48, 80, 96)
 """The channels at each level, each half the size of the last."""
@@ -34,7 +30,7 @@ def layer_shapes(ndim: int, classes: int) -> list[tuple[int, int]]:
     return [*((3**ndim * ins, outs) for ins, outs in channels), (WIDTHS[0], LABELS.start + classes * 2**ndim)]
 
 
-def features(
+def features[Maps: Any](
     x: Maps,
     layers: Iterable[Callable[[Maps], Maps]],
     halve: Callable[[Maps], Maps],

@@ -1,12 +1,11 @@
 """One frame's structures: their shapes, and how much of each was seen rather than guessed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from meshio import Mesh
+lazy from skimage.measure import marching_cubes
 
 from sonofuse.anatomy.pose import Pose
 from sonofuse.anatomy.structures import LV, MYOCARDIUM, STRUCTURES, TITLES
@@ -17,9 +16,6 @@ from sonofuse.filters.field_of_view import dilate, number_pieces
 from sonofuse.filters.resample import resample
 from sonofuse.models.detection import Detection
 from sonofuse.report.segmentation import Contours
-
-if TYPE_CHECKING:
-    from meshio import Mesh
 
 _CUT_CHAMBER = (0, 0.5, 1.0, 1.35, 2.3, 4.4), (1, 0.95, 0.8, 0.55, 0.16, 0)
 """The area of a flat cut through a ventricle, over what is left to the power 2/3, and about what share that is."""
@@ -52,9 +48,6 @@ class Outline:
 
     def mesh(self) -> Mesh:
         """Closed, with its faces turned outwards."""
-        from meshio import Mesh
-        from skimage.measure import marching_cubes
-
         # A corner exactly on the surface would make triangles of no area.
         lead = np.pad(np.where(np.abs(self.lead) < 0.01, np.float32(-0.01), self.lead), 1, constant_values=-1)
         corners, faces, *_ = marching_cubes(lead, 0)
@@ -140,7 +133,10 @@ class Outlines:
                 [indices.min(axis=0) - margin, indices.max(axis=0) + margin + 1], 0, grid.size
             ).astype(int)
             if (high > low).all():
-                box, lead = tuple(map(slice, low[::-1], high[::-1])), outline.lead.astype(np.float32)
+                box, lead = (
+                    tuple(map(slice, low[::-1], high[::-1], strict=True)),
+                    outline.lead.astype(np.float32),
+                )
                 yield label, box, resample(lead, outline.grid, grid.cropped(box), self.in_line, outside=-1)
 
 

@@ -1,10 +1,10 @@
 """What `segment` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from meshio import Mesh
 
 from sonofuse.anatomy.structures import STRUCTURES
 from sonofuse.core.image import Image
@@ -20,9 +20,6 @@ from sonofuse.io.tables import write_table
 from sonofuse.report.page import PAGE, embed, now
 from sonofuse.report.segmentation import segmentation_page
 from sonofuse.report.viewer.scene import Pictures
-
-if TYPE_CHECKING:
-    from meshio import Mesh
 
 _LABELS, _SEGMENTS, _TABLE, _MESH = "labels.nii.gz", "labels.seg.nrrd", "volumes.csv", "meshes/{}.stl"
 _RECORDED = ("modality", "rows", "ejection_fraction", "end_diastole", "notes", "options", "made")

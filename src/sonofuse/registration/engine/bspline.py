@@ -1,7 +1,5 @@
 """Fitting a B-spline deformation of the echo, ahead of a linear transform to the scan."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache

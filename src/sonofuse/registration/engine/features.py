@@ -1,7 +1,5 @@
 """A representation: the channels of one image that a method compares."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

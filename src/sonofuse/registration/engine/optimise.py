@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _MEMORY = 8
 
 

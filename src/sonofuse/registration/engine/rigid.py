@@ -1,7 +1,5 @@
 """Fitting a rigid motion, and a few freedoms beyond it, by following the similarity's gradient."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

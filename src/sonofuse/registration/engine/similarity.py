@@ -4,8 +4,6 @@ Edge maps are almost empty, so only points near structure are compared. They are
 which are the windows of a local similarity.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -95,7 +93,7 @@ class Level:
         return Match(**vars(kept), cells=cells)
 
 
-Motion = Callable[[slice], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
+type Motion = Callable[[slice], tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]]
 """For some rows of a match: where their points go, and how forces there become a gradient of parameters."""
 
 

@@ -1,7 +1,5 @@
 """What a registration method is, and what it returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """`points`: the rigid fit of the user's pairs alone; and how pairs hold the result of any other method."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

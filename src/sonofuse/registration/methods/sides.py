@@ -1,7 +1,5 @@
 """The two images of a registration. A model looks at one only when a method asks, and only once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 from sonofuse.anatomy.pose import Pose

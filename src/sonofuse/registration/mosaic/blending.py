@@ -1,7 +1,5 @@
 """Blending echoes that lie in one space."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Joining echoes of one heart."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

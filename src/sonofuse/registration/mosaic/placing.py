@@ -1,7 +1,5 @@
 """Laying one echo on another, as exactly as their common speckle allows."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

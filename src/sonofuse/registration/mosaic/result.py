@@ -1,12 +1,11 @@
 """What `mosaic` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
@@ -22,9 +21,7 @@ from sonofuse.registration.quality.estimate import in_words
 from sonofuse.report.mosaic import mosaic_page
 from sonofuse.report.page import PAGE, embed, now
 from sonofuse.report.viewer.scene import Pictures
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from sonofuse.io.transforms import write_transform
 
 _IMAGE, _TRANSFORM = "mosaic.nii.gz", "echo_{}_to_mosaic.tfm"
 _RECORDED = ("views", "notes", "options", "made")
@@ -86,8 +83,6 @@ class Mosaic:
         report : bool, optional
             Write report.html.
         """
-        from sonofuse.io.transforms import write_transform
-
         with staged_folder(folder, mosaic_layout(report=report), self) as staged:
             write_image(self.image, staged / _IMAGE)
             for number, transform in enumerate(self.transforms, 1):

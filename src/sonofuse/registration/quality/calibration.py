@@ -15,7 +15,7 @@ import numpy as np
 from sonofuse.registration.quality.checks import MEANINGS, Checks
 from sonofuse.registration.quality.estimate import LEAST_MARGIN, Estimate
 
-Kind = Literal["regions", "following", "intensity"]
+type Kind = Literal["regions", "following", "intensity"]
 CURVES = Path(__file__).with_name("calibration.json")
 _WIDEST_GOOD = {"regions": 0.12, "following": 0.12, "intensity": 0.05}
 """Of the size. In a small organ or view, a bound beyond this is a wrong pose, however few mm it is."""

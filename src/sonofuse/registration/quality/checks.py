@@ -1,7 +1,5 @@
 """The evidence on which an estimate rests: what each piece means, and what a user can do if it is the worst."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """How far off a registration probably is, and the verdict that follows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import hypot
@@ -9,7 +7,7 @@ from typing import Any, Literal
 
 from sonofuse.registration.quality.checks import Checks
 
-Verdict = Literal["good", "doubtful", "failed"]
+type Verdict = Literal["good", "doubtful", "failed"]
 VERDICTS: tuple[Verdict, ...] = ("good", "doubtful", "failed")
 GOOD_BOUND, FAILED_ERROR = 5.0, 10.0  # mm
 LEAST_MARGIN = 1.25  # of a bound over its estimate

@@ -5,8 +5,6 @@ closely than either matches the scan, and by their grey values alone: no model l
 for. Above all they show how far the base has moved, which a stack of slices that ends there does not.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Following an echo from frame to frame."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

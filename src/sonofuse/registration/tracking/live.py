@@ -1,7 +1,5 @@
 """Live frames against a scan that is kept ready."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from sonofuse.core.errors import InputError

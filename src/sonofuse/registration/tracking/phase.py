@@ -1,7 +1,5 @@
 """Finding the frame of a sequence that shows the scan's phase."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

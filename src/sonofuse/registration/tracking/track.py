@@ -1,7 +1,5 @@
 """The registration of every frame of a sequence."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 import weakref
@@ -23,6 +21,7 @@ from sonofuse.registration.methods.method import Alignment
 from sonofuse.registration.plan import Plan
 from sonofuse.registration.quality.estimate import VERDICTS, Verdict, in_words, stored_estimate
 from sonofuse.registration.tracking.follower import Follower, Step
+lazy from sonofuse.io.transforms import read_transform, write_transform
 
 TRACK_FILES = ("frames.csv", "frames/echo_to_scan_*.h5")
 _WIDEST_GAP = 8.0  # mm
@@ -65,8 +64,6 @@ class Track:
 
     @classmethod
     def _spilled(cls, frames: Iterable[tuple[Mapping[str, Any], Transform]]) -> Track:
-        from sonofuse.io.transforms import write_transform
-
         home, records = Path(tempfile.mkdtemp(prefix="sonofuse-")), []
         try:
             for index, (record, transform) in enumerate(frames):
@@ -118,8 +115,6 @@ class Track:
         return len(self.records)
 
     def __getitem__(self, index: int) -> TrackedFrame:
-        from sonofuse.io.transforms import read_transform
-
         index, record = range(len(self))[index], self.records[index]
         transforms = (
             Affine(np.array(record["rigid"])),

@@ -1,12 +1,13 @@
 """A scene as a figure or a thumbnail, without a browser."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.lines import Line2D
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
@@ -16,10 +17,6 @@ from sonofuse.filters.resample import resample, sample
 from sonofuse.report.pictures import data_uri, ramp, tint
 from sonofuse.report.viewer.scene import Framing, Layer, Plane, Scene, View
 from sonofuse.report.viewer.volumes import Volume, unpack
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _PIXELS, _THUMBNAIL = 600, 144
 _RIDGE = 0.5  # of a ridge's range
@@ -103,9 +100,6 @@ def thumbnail(scene: Scene) -> str:
 
 def scene_figure(scene: Scene, title: str, position: np.ndarray | None) -> Figure:
     """A row for each of the first two views, and a column for each plane through `position`."""
-    from matplotlib import pyplot
-    from matplotlib.lines import Line2D
-
     cutter, views = Cutter(scene), scene["viewers"]["main"]["views"][:2]
     planes, lines = cutter.framing["planes"], dict(cutter.lines)
     position = np.array(cutter.framing["position"]) if position is None else position

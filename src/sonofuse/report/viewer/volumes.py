@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypedDict
 
 import numpy as np
+lazy from PIL import Image as Picture
 
 from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.image import Image
@@ -18,7 +19,7 @@ _WIDEST = 4096  # voxels along one axis
 _SLACK = 1.15  # a step that is this near the wanted one stays as it is
 _FEWEST_VOXELS = 1000
 
-Scale = Callable[[np.ndarray], np.ndarray]
+type Scale = Callable[[np.ndarray], np.ndarray]
 """From a volume's values to those that are shown."""
 
 
@@ -82,8 +83,6 @@ def pack_whole(
 
 
 def unpack(volume: Volume) -> Image:
-    from PIL import Image as Picture
-
     sheet = np.array(Picture.open(io.BytesIO(base64.b64decode(volume["source"].partition(",")[2]))))
     (nx, ny, nz), (low, high) = volume["size"], volume["range"]
     levels = sheet.reshape(-1, ny, volume["columns"], nx).swapaxes(1, 2).reshape(-1, ny, nx)[:nz]

@@ -27,7 +27,7 @@ class Beams:
     """Where each voxel of the mask lies in the fan."""
 
     @classmethod
-    def through(cls, inside: np.ndarray, grid: Grid, apex: np.ndarray, known: bool) -> "Beams":
+    def through(cls, inside: np.ndarray, grid: Grid, apex: np.ndarray, known: bool) -> Beams:
         mask = dilate(inside)
         indices = np.array(
             [np.broadcast_to(i, mask.shape)[mask] for i in np.indices(mask.shape, np.float32, True)]

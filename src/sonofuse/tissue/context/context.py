@@ -107,9 +107,14 @@ class Surroundings:
         centres = classes.centres.astype(np.float32)[:, None]
         logs = -0.5 * _CAUTION * ((self._levels - gain - centres) / classes.spread) ** 2
         if len(centres) == 2:
-            clear = float(np.interp(np.ptp(centres) / classes.spread, _DISTINCT, (0, 1))) * (logs[1] - logs[0])
+            clear = float(np.interp(np.ptp(centres) / classes.spread, _DISTINCT, (0, 1))) * (
+                logs[1] - logs[0]
+            )
             black = float(self._level_of(0))
-            logs[0], logs[1] = 0, tissue_log_odds(self._levels, clear, self._fan, self._valid, classes, black, self._beams)
+            logs[0], logs[1] = (
+                0,
+                tissue_log_odds(self._levels, clear, self._fan, self._valid, classes, black, self._beams),
+            )
         return softmax(np.maximum(logs - logs.max(0), -20))
 
     def _level_of(self, grey: np.ndarray | float) -> np.ndarray:

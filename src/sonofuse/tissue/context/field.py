@@ -32,19 +32,26 @@ _STEEPNESS = 25.0  # log-odds for each level beyond them
 
 
 def tissue_log_odds(
-    levels: np.ndarray, evidence: np.ndarray, fan: np.ndarray, valid: np.ndarray, classes: Levels, black: float, beams: Beams
+    levels: np.ndarray,
+    evidence: np.ndarray,
+    fan: np.ndarray,
+    valid: np.ndarray,
+    classes: Levels,
+    black: float,
+    beams: Beams,
 ) -> np.ndarray:
     """At the voxels of the beams' mask, which have these `levels` and already these log-odds as `evidence`.
 
     No echo at all has the level `black`.
     """
     blood, tissue = classes.centres
+    lean: np.ndarray | float = 0
     if beams.grid.ndim == 2:
         depth, angle = np.linspace(-0.5, 0.5, len(fan))[:, None, None], np.linspace(-0.5, 0.5, fan.shape[2])
         lean = _LEAN[0] + _LEAN[1] * depth + _LEAN[2] * (abs(angle) - 0.25)
         lowest, highest = _DARKEST, max(_CLEAR, (blood + tissue) / 2) - _OVER_BLACK * black
     else:
-        lean, (lowest, highest) = 0, (classes.gain + blood + s * (tissue - blood) for s in _VOLUME_LIMITS)
+        lowest, highest = (classes.gain + blood + s * (tissue - blood) for s in _VOLUME_LIMITS)
     lowest, highest = np.clip([lowest, highest], _DARKEST, _BRIGHTEST)
 
     # The boundary follows the local mean and contrast, as in Niblack's threshold.

@@ -1,7 +1,5 @@
 """The classes' levels, and the gain that tilts them across an echo (after Wells et al., 1996)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,10 +36,9 @@ def fit_levels(fan: np.ndarray, fitted: np.ndarray, classes: int | np.ndarray) -
         centres = classes if isinstance(classes, np.ndarray) else _best_k_means(corrected, classes)
         members = nearest(corrected, centres)[:, None] == np.arange(len(centres))
     means = corrected @ members / np.maximum(members.sum(0), 1)
-    gain = sum(
-        s * (i - m) for s, i, m in zip(slopes, np.indices(fan.shape, sparse=True), middle, strict=True)
-    )
-    return Levels(centres, max(float(np.std(corrected - members @ means)), 0.005), np.float32(gain))
+    z, y, x = (s * (np.arange(n) - m) for s, n, m in zip(slopes, fan.shape, middle, strict=True))
+    gain = (z[:, None, None] + y[:, None] + x).astype(np.float32)
+    return Levels(centres, max(float(np.std(corrected - members @ means)), 0.005), gain)
 
 
 def _best_k_means(levels: np.ndarray, classes: int) -> np.ndarray:

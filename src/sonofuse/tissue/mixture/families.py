@@ -101,7 +101,7 @@ class GeneralizedGamma:
         }[self.name]
 
 
-Family = Gaussian | GeneralizedGamma
+type Family = Gaussian | GeneralizedGamma
 FAMILIES: dict[str, Family] = {
     "gamma": GeneralizedGamma("gamma", power=1.0),
     "gaussian": Gaussian(),

@@ -1,7 +1,5 @@
 """A mixture of speckle distributions, for plain arrays and for images."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping

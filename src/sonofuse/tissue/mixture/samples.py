@@ -1,7 +1,5 @@
 """Any number of voxels as a few hundred weighted samples."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

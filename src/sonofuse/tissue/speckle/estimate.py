@@ -1,7 +1,5 @@
 """Speckle parameters in sliding windows and in regions."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

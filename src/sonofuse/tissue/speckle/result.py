@@ -1,12 +1,11 @@
 """What `speckle` returns."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from sonofuse.core.image import Image
 from sonofuse.core.provenance import Provenance
@@ -20,10 +19,6 @@ from sonofuse.io.tables import write_table
 from sonofuse.report.page import PAGE, embed, now
 from sonofuse.report.speckle import speckle_figure, speckle_page
 from sonofuse.tissue.speckle.windows import PARAMETERS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 _MAPS = (*PARAMETERS, "envelope")
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+lazy from scipy.ndimage import distance_transform_edt, uniform_filter
+lazy from scipy.special import exp1
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import thread_map
@@ -42,8 +44,6 @@ def window_maps(envelope: np.ndarray, measured: np.ndarray, sizes: np.ndarray) -
 
     The boxes are running sums, so their size hardly changes the cost. Slabs keep a volume's temporaries small.
     """
-    from scipy.ndimage import uniform_filter
-
     maps = {name: blank_volume(measured.shape) for name in PARAMETERS}
     limits, halo = _unit_and_least(envelope), int(sizes[0]) // 2
     depth = max(_SLAB // measured[0].size, 2 * halo, 1)
@@ -118,8 +118,6 @@ def _cells(gap: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @cache
 def _tables() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """m by row, and α and k by cell. Statistics that no homodyned K has take the nearest that one does."""
-    from scipy.ndimage import distance_transform_edt
-
     alphas, ks = np.geomspace(*_ALPHAS, 300), _MOST_K * np.linspace(1, 0, 300) ** 1.5
     u, x = homodyned_statistics(alphas, ks)
     row, column = _cells(-u, np.log(x / -u))
@@ -135,8 +133,6 @@ def _tables() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def homodyned_statistics(alphas: np.ndarray, ks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """U and X as (k, α): means over a Rice distribution whose diffuse power is Gamma with mean 1."""
-    from scipy.special import exp1
-
     logs = np.arange(-70, 5.5, 0.05)
     diffuse, coherent = np.exp(logs), np.maximum(ks[:, None] ** 2 / 2, 1e-40)
     weights = np.exp(alphas * (logs - diffuse + 1)[:, None])

@@ -1,7 +1,5 @@
 """The anatomical method's representation: the models' chambers, and the grey values near their walls."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

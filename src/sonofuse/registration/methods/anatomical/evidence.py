@@ -1,7 +1,5 @@
 """How far to trust a fit of two models' chambers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

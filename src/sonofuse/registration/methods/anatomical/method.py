@@ -1,7 +1,5 @@
 """Trying the models' detections until one pair fits, and deforming it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 

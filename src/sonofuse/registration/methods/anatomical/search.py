@@ -1,7 +1,5 @@
 """From one detection in each image to the poses that fit, and the choice among them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 

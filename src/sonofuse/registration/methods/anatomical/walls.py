@@ -1,7 +1,5 @@
 """Fitting one pose: the echo's walls on the scan's, with freedom for a heartbeat and for how each shows a wall."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The two images at working resolution. Every length follows from the size of the echo's field of view."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -93,7 +91,7 @@ def _around(grid: Grid, points: np.ndarray, margin: float) -> tuple[slice, ...] 
     indices = grid.to_indices(points)
     low = np.maximum(indices.min(axis=0) - margin / grid.step, 0).astype(int)
     high = np.minimum(indices.max(axis=0) + margin / grid.step + 1, grid.size).astype(int)
-    return tuple(map(slice, low[::-1], high[::-1])) if (high - low > 1).all() else None
+    return tuple(map(slice, low[::-1], high[::-1], strict=True)) if (high - low > 1).all() else None
 
 
 def _unpadded(volume: np.ndarray, grid: Grid, given: np.ndarray | None, step: float) -> View:
