@@ -37,23 +37,25 @@ def recovered(whole, joined):
 
 
 def two_windows(rng, spacing=1.2):
-    """The balanced accuracy of wall against cavity for each view and both, where either sees and where both do."""
+    """The balanced accuracy of wall against cavity where either view sees and where both do.
+
+    It is that of each view's map, of the mosaic's own, and of a new map of the mosaic's image.
+    """
     body = Body.draw(rng)
     views = [scan_echo(body, rng, spacing, view=view, half_angle=38) for view in ("apical", "parasternal")]
     joined = sf.mosaic([view.image for view in views])
     grid, right = joined.image.grid, views[0].to_body.steps[0].inverse() @ views[1].to_body.steps[0]
     labels = LABELS[body.tissues_on(grid, views[0].to_body)]
     maps, seen = [], []
-    for image, back in (
-        (views[0].image, Affine()),
-        (views[1].image, right.inverse()),
-        (joined.image, Affine()),
+    for image, tissue, back in (
+        (views[0].image, None, Affine()),
+        (views[1].image, None, right.inverse()),
+        (joined.image, joined.tissue, Affine()),
+        (joined.image, None, Affine()),
     ):
         inside = resample(find_cone(image), image.grid, grid, back, nearest=True) > 0
-        probability = resample(sf.characterize(image).probability.volume, image.grid, grid, back)
-        maps.append(
-            np.where(inside, np.sign(probability - 0.5), 0)
-        )  # what a view does not see is a coin's toss
+        probability = resample((tissue or sf.characterize(image).probability).volume, image.grid, grid, back)
+        maps.append(inside * np.sign(probability - 0.5))  # what a view does not see is a coin's toss
         seen.append(inside)
     scores = [
         [
@@ -78,7 +80,9 @@ def main(subjects):
         {"Voxels": name}
         | {
             view: f"{mean:.3f}"
-            for view, mean in zip(("Apical", "Parasternal", "Mosaic"), own.mean(0), strict=True)
+            for view, mean in zip(
+                ("Apical", "Parasternal", "Mosaic", "Its image, mapped anew"), own.mean(0), strict=True
+            )
         }
         | {"Better than both": f"{(own[:, 2] > own[:, :2].max(1)).sum()} of {subjects}"}
         for name, own in zip(("That either sees", "That both see"), scores.swapaxes(0, 1), strict=True)

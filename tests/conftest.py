@@ -1,11 +1,6 @@
-import base64
-import hashlib
-import html
-import json
+import io
 import os
-import re
 import shutil
-import subprocess
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -13,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 from sonofuse.cli import main
 
@@ -71,34 +67,22 @@ def run(capsys):
 
 
 @pytest.fixture
-def chromium(tmp_path):
+def chromium():
     """Opens a page in headless Chromium, and gives the document as its scripts left it, and a screenshot."""
     if not (program := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom virtual-time-budget=60000"
-    flags += " no-sandbox" * (os.geteuid() == 0)
 
-    def show(page, steps="", size="1200,1000"):
-        """`steps` is the body of a function in `report/user.js`. What it returns comes back too."""
-        script = f"{USER}\nact(async () => {{{steps}}});"
-        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-        text = page.read_text().replace("script-src ", f"script-src 'sha256-{digest}' ")
-        (driven := page.with_name("driven.html")).write_text(
-            text.replace("</body>", f"<script>{script}</script></body>")
-        )
-        files = [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'page.png'}"]
-        command = [
-            program,
-            *(f"--{flag}" for flag in flags.split()),
-            f"--window-size={size}",
-            *files,
-            driven.as_uri(),
-        ]
-        document = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
-        driven.unlink()
-        seen = json.loads(html.unescape(re.search('data-seen="([^"]+)', document)[1]))
-        assert "error" not in seen, seen["error"]
-        return document, np.array(Image.open(tmp_path / "page.png").convert("RGB")), seen
+    def show(file, steps="", size=(1200, 1000)):
+        """`steps` is the body of a function that uses `report/user.js`. What it returns comes back too."""
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(
+                executable_path=program, args=["--disable-gpu", "--disable-quic"]
+            )
+            page, errors = browser.new_page(viewport={"width": size[0], "height": size[1]}), []
+            page.on("pageerror", lambda error: errors.append(error))
+            page.goto(file.as_uri())
+            seen = page.evaluate(f"() => {{{USER}\nreturn act(async () => {{{steps}}});}}")
+            assert not errors
+            return page.content(), np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB")), seen
 
     return show

@@ -67,7 +67,9 @@ def made(out):
 def test_every_option_of_both_commands_is_a_column():
     options = {*inspect.signature(tissue).parameters, *inspect.signature(register).parameters}
     assert (
-        options - {"image", "out", "case"} == set(COLUMNS) - {"echo_series"} >= {"rigid", "family", "report"}
+        options - {"image", "out", "case"}
+        == set(COLUMNS) - {"echo_series", "points"}
+        >= {"rigid", "family", "report"}
     )
 
 
@@ -76,7 +78,7 @@ def test_cells_are_read_as_spreadsheets_save_them(study, tmp_path):
         f"Case;Echo;Rigid;Spacing;Frame;Threshold;Modality;Age\na;{study}/echo.nii;TRUE;0,5;2,0;1,5;MRI;40\n"
     )
     (tmp_path / "m.csv").write_text(text)
-    (case,), unknown = read_manifest(tmp_path / "m.csv", tmp_path)
+    (case,), others = read_manifest(tmp_path / "m.csv", tmp_path)
     assert case.options | {"echo": 0} == {
         "echo": 0,
         "rigid": True,
@@ -85,7 +87,7 @@ def test_cells_are_read_as_spreadsheets_save_them(study, tmp_path):
         "threshold": 1.5,
         "modality": "MRI",
     }
-    assert unknown == ["age"]
+    assert others == {"age": ["40"]}
 
 
 def test_duplicate_names_are_refused_before_any_work(study, tmp_path):
@@ -130,7 +132,7 @@ def test_bad_cases_fail_alone_and_name_no_patient(study, tmp_path, capsys):
     assert all(out in path.parents for path in files)
     assert not any(b"Zyxwv" in re.sub(b'base64,[^"]+', b"", path.read_bytes()) for path in files)
     page = (out / "index.html").read_text()
-    assert "<img" not in page
+    assert not re.search('<img(?! src="data:image/jpeg;)', page)
     assert [(out / unquote(link)).is_file() for link in re.findall('href="([^"]+)', page)] == [True] * 3
     alone = sf.register(study / "echo.nii", study / "ct.nii")
     assert np.array_equal(

@@ -43,9 +43,9 @@ def test_a_draft_chooses_a_dicom_series_and_is_a_manifest(tmp_path):
     write_series(tmp_path / "study/Jane Doe/B", 7, 6)
     described = sf.info(tmp_path / "study", out=(manifest := tmp_path / "lists/cases.csv"))
     assert "case001,../study/Jane Doe/echo.nrrd,../study/Jane Doe,ct,7," in repr(described)
-    (case,), unknown = read_manifest(manifest, tmp_path)
+    (case,), others = read_manifest(manifest, tmp_path)
     assert sf.read(case.options["scan"], series=case.options["series"]).grid.size[2] == 6
-    assert not unknown
+    assert list(others) == ["note"]
     with pytest.raises(sf.InputError, match="may hold your edits"):
         sf.info(tmp_path / "study", out=manifest)
     with pytest.raises(sf.InputError, match="No echo"):

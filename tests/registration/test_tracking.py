@@ -73,7 +73,7 @@ def test_a_track_is_right_and_is_saved(echo, moments, tmp_path, chromium):
     assert tuple(row["verdict"] for row in rows) == fusion.track.verdicts
     assert float(rows[4]["rigid_13"]) == pytest.approx(last.rigid.shift[1])
     steps = f'await set("frame", 4); return [await hover({points[0].tolist()}), find(".state").textContent];'
-    *_, (readout, state) = chromium(tmp_path / "report.html", steps, "700,700")
+    *_, (readout, state) = chromium(tmp_path / "report.html", steps, (700, 700))
     in_echo, in_scan = np.reshape(re.findall(r"-?\d+\.\d", readout)[:6], (2, 3)).astype(float)
     assert (
         state.startswith(f"Frame 4: {last.verdict}")

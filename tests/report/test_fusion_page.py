@@ -126,7 +126,7 @@ def test_chromium_runs_every_control_and_a_hostile_case_stays_text(fusion, chrom
     page = (tmp_path / "out/report.html").read_text()
     assert page.index('id="estimate"') < page.index("Verdict: good") < page.index("<canvas")
     assert "http" not in re.sub('base64,[^"]+|http-equiv', "", page)
-    document, _, found = chromium(tmp_path / "out/report.html", CONTROLS, "900,900")
+    document, _, found = chromium(tmp_path / "out/report.html", CONTROLS, (900, 900))
     assert "<title>Fusion: &lt;/script&gt;" in document
     assert "<img" not in document
     assert "{{7*7}}" in document
@@ -147,7 +147,7 @@ def test_points_picked_on_a_phone_register_again(fusion, pair, chromium, run, tm
     ends = [pair.echo_points[:, axis].argmax() for axis in range(3)] + [pair.echo_points[:, 2].argmin()]
     pairs = np.stack([pair.echo_points[ends], pair.scan_points[ends]], axis=1)
     steps = f'find("#picking").open = true; await drawn(); const PAIRS = {pairs.tolist()};{PICKING}'
-    *_, seen = chromium(tmp_path / "out/report.html", steps, "390,800")
+    *_, seen = chromium(tmp_path / "out/report.html", steps, (390, 800))
     assert seen["overflow"] <= 0
     for readout in seen["readouts"]:  # the page's transform is the result's
         echo, scan = np.reshape(re.findall(r"-?\d+\.\d", readout)[:6], (2, 3)).astype(float)

@@ -1,4 +1,4 @@
-// What a user does to a page, as events. A test's steps run in `act`, which leaves their result in the document.
+// What a user does to a page, as events. A test's steps run in `act`.
 const find = (selector, name) => (name ? find(`[data-viewer=${name}]`) : document).querySelector(selector);
 const fire = (target, event) => target.dispatchEvent(event);
 const pause = () => new Promise((resolve) => setTimeout(resolve, 10));
@@ -73,9 +73,7 @@ function faintest() {
   return Math.min(...inks.map((part) => light(getComputedStyle(part).color)).map((ink) => Math.max(ink / paper, paper / ink)));
 }
 
-function act(steps) {
-  const finish = (seen) => { document.body.dataset.seen ??= JSON.stringify(seen ?? {}); };
-  addEventListener("error", ({ message }) => finish({ error: message }));
-  addEventListener("unhandledrejection", ({ reason }) => finish({ error: String(reason?.stack ?? reason) }));
-  drawn().then(steps).then(finish);
-}
+const act = (steps) => Promise.race([
+  drawn().then(steps),
+  new Promise((_, reject) => setTimeout(() => reject(new Error("The page never came to rest.")), 90_000)),
+]);

@@ -117,7 +117,7 @@ def test_the_maps_are_the_coarse_fields_interpolated(rng):
     context = scene.surroundings.context(scene.scale, result.mixture.means)
     assert context.factors.max() > 1
     to_fine = np.vstack([np.c_[np.diag(context.factors), (context.factors - 1) / 2], [0, 0, 0, 1]])
-    coarse = sf.Grid.from_affine(context.core.shape[::-1], image.grid.affine @ to_fine)
+    coarse = sf.Grid.from_affine(context.fields[:, :, 1].shape[::-1], image.grid.affine @ to_fine)
     expected = resample(context.fields[:, :, 1], coarse, image.grid, outside=None) * scene.cone
     assert expected[scene.cone].std() > 0.1
     assert abs(result.confidence.volume - expected).max() < 1e-3
@@ -158,6 +158,14 @@ def test_a_mixture_of_stored_values_keeps_their_offset(rng):
     result = sf.characterize(image, mixture=sf.Mixture("gaussian").fit(image[CONE]))
     assert result.probability.array[WALL].mean() > 0.97
     assert result.probability.array[CAVITY].mean() < 0.02
+
+
+def test_the_brightest_echoes_of_real_images_are_never_blood(data):
+    for path in sorted((data / "camus/train").glob("*_ED.png"))[::24]:
+        grey = sf.read(path).array
+        smooth = ndimage.gaussian_filter(grey.astype(float), 2)
+        bright = smooth > np.quantile(smooth[grey > 0], 0.98)
+        assert (sf.characterize(path).probability.array[bright] > 0.5).mean() > 0.99, path.name
 
 
 def test_a_leaflet_two_pixels_thick_survives(rng):
@@ -333,7 +341,7 @@ def test_the_default_is_right_on_the_tte(data):
 def test_the_default_is_right_on_camus(data):
     figures = benchmark.camus_accuracy(data)
     assert figures["balanced accuracy"] >= 0.845
-    assert figures["calibration error in the cone"] < 0.05
+    assert figures["calibration error in the cone"] <= 0.027
 
 
 def test_real_images_map_alike_on_every_scale(data):

@@ -118,21 +118,24 @@ def thread_map[Item, Result](function: Callable[[Item], Result], items: Iterable
     results: list[Any] = [None] * len(jobs)
     pending, helpers = deque(range(len(jobs))), list[Future[None]]()
 
-    def work(recruit: bool = False) -> None:
+    def work(before_each: Callable[[], None] = lambda: None) -> None:
         try:
-            while True:
-                for _ in range(cores.borrow(len(pending) - 1) if recruit else 0):
-                    helpers.append(cores.pool.submit(work))
-                    helpers[-1].add_done_callback(lambda _: cores.release())
+            while pending:
+                before_each()
                 try:
                     index = pending.popleft()
-                except IndexError:
+                except IndexError:  # another thread took the last
                     return
                 results[index] = function(jobs[index])
         finally:
             pending.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    work(recruit=True)
+    def recruit() -> None:
+        for _ in range(cores.borrow(len(pending) - 1)):
+            helpers.append(cores.pool.submit(work))
+            helpers[-1].add_done_callback(lambda _: cores.release())
+
+    work(recruit)
     if running := [helper for helper in helpers if not helper.cancel()]:
         cores.release()
         try:

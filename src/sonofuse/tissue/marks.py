@@ -4,7 +4,7 @@ import numpy as np
 
 from sonofuse.filters.field_of_view import dilate, erode
 from sonofuse.filters.graphics import find_lettering, to_unit_range
-from sonofuse.filters.smooth import masked_gaussian
+from sonofuse.filters.smooth import gaussian
 
 _STROKE = 3  # pixels to either side: nothing wider is a mark
 _INK = 0.6  # of white
@@ -20,11 +20,11 @@ def find_marks(picture: np.ndarray, region: np.ndarray) -> np.ndarray:
     grey, inner = to_unit_range(picture), erode(region, 2)
     if not inner.any():
         return inner
-    opened = dilate(-dilate(-np.where(inner, grey, 1), _STROKE), _STROKE)
+    smooth = gaussian(np.where(inner, grey, 1)[None], 1.0)[0]
+    wide = dilate(-dilate(-smooth, _STROKE), _STROKE + 2)  # what is too wide for a stroke, up to its edge
     steps = [abs(np.diff(grey, axis=axis, prepend=grey.take([0], axis))) * inner for axis in (0, 1)]
     grain = float(np.median(steps[0][inner]))
-    stands_out = grey - masked_gaussian(grey[None], inner[None], _STROKE)[0] > _OVER_SPECKLE * grain
-    drawn = (grey > _INK) & (grey - opened > _SHARP / 2) & stands_out
+    drawn = grey > np.maximum(_INK, wide + max(_SHARP / 2, _OVER_SPECKLE * grain))
     # Pure white can rise only so far above bright tissue.
     least = np.maximum(np.where(grey == 1, _SHARP / 2, _SHARP), 2 * _OVER_SPECKLE * grain)
     sharp = inner & (dilate(steps[0]) > least) & (dilate(steps[1]) > least)

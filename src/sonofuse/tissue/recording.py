@@ -8,15 +8,15 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.filters.field_of_view import find_cone
 from sonofuse.tissue.context.context import Surroundings
-from sonofuse.tissue.context.posterior import classify, context_at
+from sonofuse.tissue.context.posterior import classify
 from sonofuse.tissue.lookup import look_up, plain_voxels
 from sonofuse.tissue.marks import find_marks
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.mixture.samples import Samples
-from sonofuse.tissue.scale import Scale, sampling_stride
+from sonofuse.tissue.scale import Scale
 
 _FITTED_FRAMES = 5
-_FITTED_VOXELS = 250_000  # of all the frames' grids
+_FITTED_VOXELS = 60_000
 _FEWEST_VOXELS = 64
 
 
@@ -58,7 +58,7 @@ class EchoFrame:
 
     @cached_property
     def has_echo(self) -> bool:
-        return bool(np.count_nonzero(self.measured) >= _FEWEST_VOXELS and (self.grey * self.measured).any())
+        return bool(np.count_nonzero(self.measured) >= _FEWEST_VOXELS and self.grey.any(where=self.measured))
 
     @cached_property
     def surroundings(self) -> Surroundings:
@@ -128,13 +128,11 @@ class Recording:
         return self._tallies[scale, classes]
 
     def _sample(self, frame: EchoFrame, classes: int, scale: Scale) -> tuple[np.ndarray, ...]:
-        size = frame.measured.size
-        stride = max(self._subsample, sampling_stride(size, _FITTED_VOXELS // len(self._spread)))
-        voxels = np.unravel_index(stride * np.flatnonzero(frame.measured.ravel()[::stride]), frame.grey.shape)
-        values = frame.image.volume[voxels]
         # Every frame is divided by the first one's levels, so that a frame without blood invents none.
         means = self.first.surroundings.class_means(scale, classes)
-        usable, gains, priors = context_at(frame.surroundings.context(scale, means), voxels)
+        most = _FITTED_VOXELS // len(self._spread)
+        voxels, gains, priors = frame.surroundings.sample(scale, means, most, self._subsample)
+        values, usable = frame.image.volume[voxels], frame.measured[voxels]
         usable &= self._threshold is None or values >= self._threshold
         return scale.amplitude(values[usable]), gains[usable], priors[usable]
 

@@ -14,10 +14,8 @@ from sonofuse.tissue.characterize import characterize
 
 _FEATHER = 4.0  # mm over which an echo fades in from its rim, so that no seam shows
 _IN_SHADOW = 0.003  # the weight of a shadow, which counts only where no other echo sees
-_WALLS, _AROUND = (
-    (2.0, 7.0),
-    12.0,
-)  # mm: the scales between which walls show, and over which their contrast is taken
+_WALLS = 2.0, 7.0  # mm: the scales between which walls show
+_AROUND = 12.0  # mm over which their contrast is taken
 _QUANTILES = 0.2, 0.9
 _LEAST_SHARED = 200  # blocks
 
@@ -28,6 +26,7 @@ class Blend:
 
     grid: Grid
     total: np.ndarray = field(init=False)
+    tissue: np.ndarray = field(init=False)
     weight: np.ndarray = field(init=False)
     heaviest: np.ndarray = field(init=False)
     clear: np.ndarray = field(init=False)
@@ -36,20 +35,30 @@ class Blend:
     """The number of the echo that weighs most in each voxel, or 0."""
 
     def __post_init__(self) -> None:
-        self.total, self.weight, self.heaviest = np.zeros((3, *self.grid.shape), np.float32)
+        self.total, self.tissue, self.weight, self.heaviest = np.zeros((4, *self.grid.shape), np.float32)
         self.clear, self.leading = np.zeros(self.grid.shape, bool), np.zeros(self.grid.shape, np.uint8)
 
     @property
     def volume(self) -> np.ndarray:
         return self.total / np.maximum(self.weight, np.float32(1e-20))
 
+    @property
+    def probability(self) -> np.ndarray:
+        """Of tissue. Each echo is mapped along its own beams, which the mosaic no longer has."""
+        return np.minimum(self.tissue / np.maximum(self.weight, np.float32(1e-20)), 1)
+
     def add(self, echo: Image, pose: Affine, number: int) -> tuple[float, float, int]:
         """It gives the gain and the offset that the echo's values took, and how many voxels only it has so far."""
         cone, back = find_cone(echo), pose.inverse()
         # Interpolation within the cone alone keeps its rim from darkening.
         share = resample(cone, echo.grid, self.grid, back)
-        values = resample(echo.volume * cone, echo.grid, self.grid, back) / np.maximum(share, np.float32(0.5))
-        seen, contrast, coarse = _trust(echo, cone)
+        tissue = characterize(echo)
+        values, probability = (
+            resample(volume * cone, echo.grid, self.grid, back) / np.maximum(share, np.float32(0.5))
+            for volume in (echo.volume, tissue.probability.volume)
+        )
+        assert tissue.confidence is not None
+        seen, contrast, coarse = _trust(echo, cone, tissue.confidence)
         weight = resample((seen + _IN_SHADOW) * contrast, coarse, self.grid, back, outside=None) * (
             share > 0.5
         )
@@ -58,6 +67,7 @@ class Blend:
         self.clear |= clear
         new = np.count_nonzero((weight > 0) & (self.leading == 0))
         self.total += weight * (np.float32(gain) * values + np.float32(offset))
+        self.tissue += weight * probability
         self.weight += weight
         np.putmask(self.leading, weight > self.heaviest, number)
         np.maximum(self.heaviest, weight, out=self.heaviest)
@@ -77,10 +87,9 @@ class Blend:
         return gain, float(theirs[0] - gain * ours[0])
 
 
-def _trust(echo: Image, cone: np.ndarray) -> tuple[np.ndarray, np.ndarray, Grid]:
+def _trust(echo: Image, cone: np.ndarray, confidence: Image) -> tuple[np.ndarray, np.ndarray, Grid]:
     """On a coarse grid: how surely sound reached each part, and how far its walls stand out of its speckle."""
-    confidence, step = characterize(echo).confidence, max(_FEATHER / 2, 2 * echo.grid.step.min())
-    assert confidence is not None
+    step = max(_FEATHER / 2, 2 * echo.grid.step.min())
     grey = echo.volume.astype(np.float32) * cone
     inside, grid = shrink(cone, echo.grid, step)
     reached, mean, square = (

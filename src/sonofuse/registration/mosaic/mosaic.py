@@ -94,6 +94,7 @@ def mosaic(
         progress("Blending", 0.6 + 0.4 * count / len(joined))
         levels[index] = blend.add(stills[index], placing.pose, index + 1)
     image = Image(_in_type(blend, images[0].volume.dtype), grid, modality="us", provenance=provenance)
+    tissue = Image(blend.probability, grid, provenance=provenance)
     leading, covered = Image(blend.leading, grid), int(np.count_nonzero(blend.leading))
 
     def pictures() -> Pictures:
@@ -101,10 +102,11 @@ def mosaic(
         if withheld := next(filter(None, doubts), None):
             return Pictures(None, withheld)
         alone = Image(regridded(Image(images[0].volume * find_cone(images[0]), first), grid), grid)
-        return mosaic_scene(image, alone, leading, len(images))
+        return mosaic_scene(image, tissue, alone, leading, len(images))
 
     return Mosaic(
         image=image,
+        tissue=tissue,
         views=tuple(_row(index, placings[index], levels.get(index), covered) for index in range(len(images))),
         notes=notes,
         options={"frame": frame} | without_names(spacing=spacing, third_axis=third_axis),

@@ -23,7 +23,7 @@ from sonofuse.report.page import PAGE, embed, now
 from sonofuse.report.viewer.scene import Pictures
 lazy from sonofuse.io.transforms import write_transform
 
-_IMAGE, _TRANSFORM = "mosaic.nii.gz", "echo_{}_to_mosaic.tfm"
+_IMAGE, _TISSUE, _TRANSFORM = "mosaic.nii.gz", "tissue.nii.gz", "echo_{}_to_mosaic.tfm"
 _RECORDED = ("views", "notes", "options", "made")
 
 
@@ -35,6 +35,8 @@ class Mosaic:
     ----------
     image : Image
         In the first echo's space and grey levels, on its lattice, widened to cover the others.
+    tissue : Image
+        The probability of tissue on that grid: the echoes' own maps, blended as they are.
     views : tuple of mapping
         For each echo in order: its `number`, its registration's `verdict`, `expected_error`, `error_bound` and
         `reasons`, the `frame`, `gain` and `offset` that it was taken at, and its `new_share` of the mosaic.
@@ -53,6 +55,7 @@ class Mosaic:
     """
 
     image: Image
+    tissue: Image
     views: tuple[Mapping[str, Any], ...]
     notes: tuple[str, ...]
     options: Mapping[str, Any]
@@ -74,7 +77,7 @@ class Mosaic:
 
     @own_threads
     def save(self, folder: FilePath, *, report: bool = True) -> None:
-        """Write the mosaic, each echo's transform, result.json and the report.
+        """Write the mosaic, its tissue map, each echo's transform, result.json and the report.
 
         Parameters
         ----------
@@ -85,6 +88,7 @@ class Mosaic:
         """
         with staged_folder(folder, mosaic_layout(report=report), self) as staged:
             write_image(self.image, staged / _IMAGE)
+            write_image(self.tissue, staged / _TISSUE)
             for number, transform in enumerate(self.transforms, 1):
                 if transform:
                     write_transform(transform, staged / _TRANSFORM.format(number))
@@ -106,12 +110,13 @@ class Mosaic:
         Mosaic
         """
         saved = open_result(folder, "mosaic")
-        image = saved.image(_IMAGE)
+        image, tissue = saved.image(_IMAGE), saved.image(_TISSUE)
         with parsing(folder, "a mosaic"):
             views, notes, options, made = (saved.record[name] for name in _RECORDED)
             none = Lazy.ready(Pictures(None))
             return cls(
                 image=image,
+                tissue=tissue,
                 views=tuple(views),
                 notes=tuple(notes),
                 options=options,
@@ -157,4 +162,4 @@ class Mosaic:
 
 
 def mosaic_layout(*, report: bool) -> Layout:
-    return Layout("mosaic", (_IMAGE, _TRANSFORM.format("[0-9]*"), RECORD, *[PAGE] * report))
+    return Layout("mosaic", (_IMAGE, _TISSUE, _TRANSFORM.format("[0-9]*"), RECORD, *[PAGE] * report))

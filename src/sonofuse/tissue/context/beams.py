@@ -1,5 +1,6 @@
 """Images laid out along the probe's beams."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,9 +62,10 @@ class Beams:
         """A volume of the grid, on the fan."""
         return _interpolate(volume.astype(np.float32), self.places, False).reshape(self.shape)
 
-    def back(self, fan: np.ndarray) -> np.ndarray:
-        """An array of the fan, at the voxels of the mask."""
-        return _interpolate(fan.astype(np.float32), self.cells, True)
+    def back(self, fans: Iterable[np.ndarray], chosen: slice | np.ndarray) -> list[np.ndarray]:
+        """Arrays of the fan, at some of the mask's voxels."""
+        cells = np.ascontiguousarray(self.cells[:, chosen])
+        return [_interpolate(np.asarray(fan, np.float32), cells, True) for fan in fans]
 
 
 @kernel

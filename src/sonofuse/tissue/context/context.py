@@ -5,29 +5,33 @@ They are worked out on a coarse grid and on a fan of beams, from *levels*: local
 with and without a spacing.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from sonofuse.core.grid import Grid
+from sonofuse.core.parallel import both, in_chunks
 from sonofuse.filters.apex import find_apex
 from sonofuse.filters.field_of_view import erode, number_pieces
 from sonofuse.filters.resample import shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
 from sonofuse.tissue.context.beams import Beams
-from sonofuse.tissue.context.field import tissue_log_odds
-from sonofuse.tissue.context.gain import Levels, fit_levels
-from sonofuse.tissue.context.shadows import beam_confidence, strongest_beyond
+from sonofuse.tissue.context.field import Field, keep_edges
+from sonofuse.tissue.context.gain import fit_levels
+from sonofuse.tissue.context.shadows import NO_ECHO_BEYOND, SILENCE, beam_confidence, strongest_beyond
 from sonofuse.tissue.mixture.mixture import softmax
-from sonofuse.tissue.scale import Scale
+from sonofuse.tissue.scale import Scale, sampling_stride
 
+GAIN, CONFIDENCE, PRIORS = range(3)
 _STEP = {2: 0.005, 3: 0.014}
 _GRAIN = 0.008  # about a millimetre in a heart: speckle is averaged over this, and a leaflet is not
 _CAUTION = 0.65  # neighbouring voxels are not independent
 _DISTINCT = (4.5, 7.5)  # two classes so many spreads apart begin to outweigh the field, and do so in full
 _ONE_CLASS = (2.5, 0.45)  # smoothing over so many cells leaves less than this share of mere speckle
 _SCRAP = 0.01
-_QUANTILES = (0.0005, 0.005, 0.99)  # of the grey levels: the darkest speckle, and levels 0 and 1
+_CHUNK = 40_000
+_QUANTILES = (0.0005, 0.002, 0.99)  # of the grey levels: the darkest speckle, and levels 0 and 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +41,6 @@ class Context:
     factors: np.ndarray
     fields: np.ndarray
     """As (z, y, field, x): the log of the amplitudes' gain, the confidence, and each class's prior."""
-    core: np.ndarray
-    """Away from the cone's rim, whose voxels are mixed with the blank around it."""
     darkest: int
     """The lowest grey level of the speckle."""
 
@@ -50,25 +52,31 @@ class Surroundings:
         self, grey: np.ndarray, grid: Grid, cone: np.ndarray, region: np.ndarray, window: np.ndarray | None
     ) -> None:
         size = (np.count_nonzero(cone) * grid.step[: grid.ndim].prod()) ** (1 / grid.ndim)
-        fill, coarse = shrink(region, grid, _STEP[grid.ndim] * size)
-        total, _ = shrink(grey * region, grid, _STEP[grid.ndim] * size)
+        step = _STEP[grid.ndim] * size
+        (fill, coarse), (total, _) = both(
+            lambda: shrink(region, grid, step), lambda: shrink(grey * region, grid, step)
+        )
         self._factors = np.round(coarse.step / grid.step).astype(int)
-        self._beams = beams = Beams.through(fill > 0, coarse, *find_apex(cone, grid))
 
         bays = _blank_bays(total == 0, fill > 0)
         inside, core = (fill > 0) & ~bays, erode((fill > 0.99) & ~bays)
+        # The cone's rim is mixed with the blank around it.
         self._core = core if np.count_nonzero(core) > 0.3 * np.count_nonzero(inside) else inside
-        self._has_echo = ~bays[beams.mask]
         centres = (np.s_[f // 2 : f * n : f] for f, n in zip(self._factors[::-1], fill.shape, strict=True))
         shares = np.cumsum(np.bincount(grey[*centres][self._core])) / np.count_nonzero(self._core)
         self._darkest, low, high = np.searchsorted(shares, _QUANTILES).tolist()
         self.window = np.array([low, max(high, low + 1)], np.float32) if window is None else window
 
-        trust = np.where(self._core, np.float32(1), np.float32(1e-3))
-        sigma = (np.maximum(_GRAIN * size, 0.8 * grid.step) / coarse.step)[::-1]
-        levels = self._level_of(
-            gaussian(total * trust, sigma) / np.maximum(gaussian(fill * trust, sigma), 1e-9)
+        def local_means() -> np.ndarray:
+            trust = np.where(self._core, np.float32(1), np.float32(1e-3))
+            sigma = (np.maximum(_GRAIN * size, 0.8 * grid.step) / coarse.step)[::-1]
+            return gaussian(total * trust, sigma) / np.maximum(gaussian(fill * trust, sigma), 1e-9)
+
+        self._beams, means = both(
+            lambda: Beams.through(fill > 0, coarse, *find_apex(cone, grid)), local_means
         )
+        beams, levels = self._beams, self._level_of(means)
+        self._has_echo = ~bays[beams.mask]
         self._levels, self._fan, cover = levels[beams.mask], beams.along(levels), beams.along(inside)
         self._valid = cover >= min(0.5, cover.max())
         # A shadow would pass for a class, or tilt the gain.
@@ -87,35 +95,58 @@ class Surroundings:
 
     def context(self, scale: Scale, means: np.ndarray) -> Context:
         """For classes with these mean amplitudes."""
-        classes = fit_levels(self._fan, self._reached, self._level_of(scale.grey_of_amplitude(means)))
-        beams, gain = self._beams, self._beams.back(classes.gain)
-        # Amplitudes get the factor that shifts the middle of the classes by the gain.
-        middle = self._grey_of(np.float32(classes.centres.mean()))
-        shifted = np.maximum(middle + np.ptp(self.window) * gain, 0.3 * middle)
-        log_gain = np.log(scale.amplitude_of_grey(shifted) / scale.amplitude_of_grey(middle))
-        confidence = self._has_echo
-        if beams.known and len(means) > 1:
-            confidence = confidence * beams.back(beam_confidence(self._fan, self._valid, classes))
-
-        nz, ny, nx = beams.mask.shape
+        at, (nz, ny, nx) = self._fields(scale, means), self._beams.mask.shape
+        parts = in_chunks(
+            lambda start, stop: at(np.s_[start:stop]), len(self._levels), chunks=len(self._levels) // _CHUNK
+        )
         fields = np.zeros((nz, ny, 2 + len(means), nx), np.float32)
-        for index, values in enumerate([log_gain, confidence, *self._priors(gain, classes)]):
-            fields[:, :, index][beams.mask] = values
-        return Context(self._factors, fields, self._core, self._darkest)
+        for index, values in enumerate(np.concatenate(parts, axis=1)):
+            fields[:, :, index][self._beams.mask] = values
+        return Context(self._factors, fields, self._darkest)
 
-    def _priors(self, gain: np.ndarray, classes: Levels) -> np.ndarray:
-        centres = classes.centres.astype(np.float32)[:, None]
-        logs = -0.5 * _CAUTION * ((self._levels - gain - centres) / classes.spread) ** 2
-        if len(centres) == 2:
-            clear = float(np.interp(np.ptp(centres) / classes.spread, _DISTINCT, (0, 1))) * (
-                logs[1] - logs[0]
+    def sample(
+        self, scale: Scale, means: np.ndarray, most: int, stride: int
+    ) -> tuple[tuple[np.ndarray, ...], np.ndarray, np.ndarray]:
+        """Voxels (z, y, x) that are fit to be counted, their gains, and their priors as (voxels, classes)."""
+        core = np.flatnonzero(self._core[self._beams.mask])
+        chosen = core[:: max(stride, sampling_stride(len(core), most))]
+        fields = self._fields(scale, means)(chosen)
+        reached = fields[CONFIDENCE] > 0.7 * NO_ECHO_BEYOND
+        cells = np.unravel_index(np.flatnonzero(self._beams.mask)[chosen[reached]], self._core.shape)
+        voxels = tuple(cell * f + f // 2 for cell, f in zip(cells, self._factors[::-1], strict=True))
+        return voxels, np.exp(fields[GAIN, reached]), fields[PRIORS:, reached].T
+
+    def _fields(self, scale: Scale, means: np.ndarray) -> Callable[[slice | np.ndarray], np.ndarray]:
+        """A function from some voxels of the beams' mask to their fields, as rows."""
+        classes = fit_levels(self._fan, self._reached, self._level_of(scale.grey_of_amplitude(means)))
+        centres, fans = classes.centres.astype(np.float32)[:, None], [classes.gain, np.ones_like(self._fan)]
+        if self._beams.known and len(means) > 1:
+            silence = self._level_of(scale.grey_of_amplitude(SILENCE * means[-1]))
+            fans[CONFIDENCE] = beam_confidence(self._fan, self._valid, classes, silence)
+        if len(means) == 2:
+            field = Field(
+                self._beams.grid.ndim, self._fan, self._valid, self._reached, float(self._level_of(0))
             )
-            black = float(self._level_of(0))
-            logs[0], logs[1] = (
-                0,
-                tissue_log_odds(self._levels, clear, self._fan, self._valid, classes, black, self._beams),
-            )
-        return softmax(np.maximum(logs - logs.max(0), -20))
+            fans.extend(field.prior(classes))
+        distinct = float(np.interp(np.ptp(centres) / classes.spread, _DISTINCT, (0, 1)))
+        middle = self._grey_of(centres.mean())
+
+        def at(chosen: slice | np.ndarray) -> np.ndarray:
+            levels, (gain, confidence, *prior) = self._levels[chosen], self._beams.back(fans, chosen)
+            logs = -0.5 * _CAUTION * ((levels - gain - centres) / classes.spread) ** 2
+            if prior:
+                odds, bright, dark = prior
+                logs[0], logs[1] = (
+                    0,
+                    keep_edges(odds + distinct * (logs[1] - logs[0]), levels, bright, dark, classes.spread),
+                )
+            # Amplitudes get the factor that shifts the middle of the classes by the gain.
+            shifted = np.maximum(middle + np.ptp(self.window) * gain, 0.3 * middle)
+            log_gain = np.log(scale.amplitude_of_grey(shifted) / scale.amplitude_of_grey(middle))
+            priors = softmax(np.maximum(logs - logs.max(0), -20))
+            return np.vstack([log_gain, confidence * self._has_echo[chosen], priors], dtype=np.float32)
+
+        return at
 
     def _level_of(self, grey: np.ndarray | float) -> np.ndarray:
         return (grey - self.window[0]) / np.ptp(self.window)

@@ -4,29 +4,15 @@ import numpy as np
 
 from sonofuse.core.parallel import in_chunks, inline, kernel
 from sonofuse.filters.resample import neighbours
-from sonofuse.tissue.context.context import Context
+from sonofuse.tissue.context.context import CONFIDENCE, GAIN, PRIORS, Context
 from sonofuse.tissue.context.shadows import NO_ECHO_BEYOND
 from sonofuse.tissue.lookup import plain_voxels
 from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.scale import Scale
 
 _OWN_WEIGHT = 0.1  # a voxel's value is already in its prior, so it is not counted in full
-_MOST_EVIDENCE = 4.0  # no family is right in its tails
+_MOST_EVIDENCE = 3.0  # no family is right in its tails
 _TABLE = 2048
-_GAIN, _CONFIDENCE, _PRIORS = range(3)
-
-
-def context_at(
-    context: Context, indices: tuple[np.ndarray, ...]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At voxels (z, y, x): whether each is fit to be counted, its gain, and its priors as (voxels, classes)."""
-    z, y, x = (
-        np.minimum(index // factor, count - 1)
-        for index, factor, count in zip(indices, context.factors[::-1], context.core.shape, strict=True)
-    )
-    fields = context.fields[z, y, :, x]
-    usable = context.core[z, y, x] & (fields[:, _CONFIDENCE] > 0.7 * NO_ECHO_BEYOND)
-    return usable, np.exp(fields[:, _GAIN]), fields[:, _PRIORS:]
 
 
 def classify(
@@ -69,11 +55,6 @@ def _interpolate_row(fields: np.ndarray, factors: np.ndarray, z: int, y: int, li
             line[field, x] = near + w * (far - near)
 
 
-@inline
-def _at(line: np.ndarray, field: int, column: np.uint32, share: np.float32) -> np.float32:
-    return line[field, column] + share * (line[field, column + np.uint32(1)] - line[field, column])
-
-
 @kernel
 def _classify(
     start: int,
@@ -92,27 +73,45 @@ def _classify(
     labels: np.ndarray,
     confidence: np.ndarray,
 ) -> None:
-    line, classes = np.zeros((fields.shape[2], fields.shape[3] + 1), np.float32), len(evidence)
+    # Each step is a pass along the row, so that its arithmetic vectorises.
+    classes, width = len(evidence), grey.shape[2]
+    line = np.zeros((fields.shape[2], fields.shape[3] + 1), np.float32)
+    fine, sums = np.zeros((fields.shape[2], width), np.float32), np.zeros((2, width), np.float32)
+    places, total, highest = np.zeros(width, np.uint32), sums[0], sums[1]
     zero, one, any_class = np.float32(0), np.float32(1), np.float32(1 / classes)
     for row in range(start, stop):
         z, y = divmod(row, grey.shape[1])
-        ready = False
-        for x in range(grey.shape[2]):
-            if not region[z, y, x]:
-                continue
-            if not ready:
-                _interpolate_row(fields, factors, z, y, line)
-                ready = True
-            column, share = columns[x], shares[x]
-            place = entries[grey[z, y, x]] - per_log * _at(line, _GAIN, column, share)
-            entry = np.uint32(min(max(place, zero), np.float32(_TABLE - 1)))
-            total, highest, chosen, likeliest = np.float32(1e-30), zero, zero, 0
-            for k in range(classes):
-                odds = _at(line, _PRIORS + k, column, share) * evidence[k, entry]
-                total, chosen = total + odds, odds if k == mapped else chosen
-                likeliest, highest = k if odds > highest else likeliest, max(odds, highest)
+        inside, levels, first, last = region[z, y], grey[z, y], 0, width
+        while first < last and not inside[first]:
+            first += 1
+        while first < last and not inside[last - 1]:
+            last -= 1
+        if first == last:
+            continue
+        span = range(np.uint32(first), np.uint32(last))
+        _interpolate_row(fields, factors, z, y, line)
+        for field in range(len(line)):
+            coarse, values = line[field], fine[field]
+            for x in span:
+                left = coarse[columns[x]]
+                values[x] = left + shares[x] * (coarse[columns[x] + np.uint32(1)] - left)
+        gain, sure, likeliest = fine[GAIN], fine[CONFIDENCE], labels[z, y]
+        for x in span:
+            total[x] = entries[levels[x]]
+        for x in span:
+            places[x] = np.int32(min(max(total[x] - per_log * gain[x], zero), np.float32(_TABLE - 1)))
+            total[x], highest[x] = 1e-30, -1
+        for k in range(classes):
+            odds, likelihoods = fine[PRIORS + k], evidence[k]
+            for x in span:
+                odds[x] *= likelihoods[places[x]]
+            for x in span:
+                likeliest[x] = np.uint8(k + 1) if odds[x] > highest[x] else likeliest[x]
+                total[x], highest[x] = total[x] + odds[x], max(odds[x], highest[x])
+        chosen, mapped_row, sure_row = fine[PRIORS + mapped], probability[z, y], confidence[z, y]
+        for x in span:
             # In a shadow the answer fades to "any class".
-            sure = min(_at(line, _CONFIDENCE, column, share), one)
-            trust = min(sure * np.float32(1 / NO_ECHO_BEYOND), one)
-            probability[z, y, x] = min(any_class + trust * (chosen / total - any_class), one)
-            labels[z, y, x], confidence[z, y, x] = (likeliest + 1) * (trust > 0.5), sure
+            trust, counts = min(sure[x] * np.float32(1 / NO_ECHO_BEYOND), one), np.float32(inside[x])
+            mapped_row[x] = counts * min(any_class + trust * (chosen[x] / total[x] - any_class), one)
+            sure_row[x] = counts * min(sure[x], one)
+            likeliest[x] = likeliest[x] if counts * trust > np.float32(0.5) else np.uint8(0)
