@@ -1,7 +1,5 @@
 """Where the probe is, from the outline of the field of view."""
 
-from itertools import product
-
 import numpy as np
 
 from sonofuse.core.grid import Grid
@@ -51,13 +49,13 @@ def _search(
     """Ever finer lattices of candidates. From the apex, every normal is across or along the beam."""
     centre = apex = points.mean(0)
     reach = 2 * np.linalg.norm(points - centre, axis=1).max()
-    points = points - centre
+    points, normals = (points - centre).astype(np.float32), normals.astype(np.float32)
     for ticks, tolerance in (21 if grid.ndim == 2 else 11, 0.3), (5, 0.25), (5, 0.2), (5, 0.2), (5, 0.2):
-        lattice = np.array(list(product(np.linspace(-reach, reach, ticks), repeat=grid.ndim)))
-        offsets = apex - centre + lattice @ grid.direction.T[: grid.ndim]
+        lattice = np.linspace(-reach, reach, ticks)[np.indices((ticks,) * grid.ndim).reshape(grid.ndim, -1).T]
+        offsets = (apex - centre + lattice @ grid.direction.T[: grid.ndim]).astype(np.float32)
         distances = (points**2).sum(1) - 2 * offsets @ points.T + (offsets**2).sum(1)[:, None]
         cosine = ((points * normals).sum(1) - offsets @ normals.T) / np.sqrt(np.maximum(distances, 1e-9))
-        misfit = np.where(cosine > 0.7, 1 - cosine**2, cosine**2).astype(np.float32)
+        misfit = np.where(cosine > 0.7, 1 - cosine**2, cosine**2)
         scores = np.exp(-misfit / (2 * tolerance**2)).mean(1)
         if down is not None:
             scores *= -offsets @ down > 0.95 * np.linalg.norm(offsets, axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 from sonofuse.core.errors import InputError
 from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
+from sonofuse.core.parallel import own_threads
 from sonofuse.core.progress import Progress, silent
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.filters.field_of_view import doubt_about_cone
@@ -33,6 +34,7 @@ _NO_CONE = 0.7  # an echo with a cone fills less of its image
 _USUAL = {"threshold": None, "subsample": 1, "max_iterations": 700, "tolerance": 1e-3}
 
 
+@own_threads
 def characterize(
     image: ImageSource,
     *,

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sonofuse.core.grid import Grid
-from sonofuse.core.parallel import kernel
+from sonofuse.core.parallel import in_chunks, kernel
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.resample import trilinear, within
 
+CHUNK = 40_000
+"""Voxels whose temporaries stay in the processor's cache."""
 _COUNTS = {2: (64, 1, 56), 3: (48, 32, 32)}  # depths, and beams each way
 
 
@@ -30,9 +32,7 @@ class Beams:
     @classmethod
     def through(cls, inside: np.ndarray, grid: Grid, apex: np.ndarray, known: bool) -> Beams:
         mask = dilate(inside)
-        indices = np.array(
-            [np.broadcast_to(i, mask.shape)[mask] for i in np.indices(mask.shape, np.float32, True)]
-        )
+        indices = np.array(np.nonzero(mask), np.float32)
         centre = grid.to_points(indices.mean(1, dtype=float)[::-1])
         axis = (centre - apex) / max(np.linalg.norm(centre - apex), 1e-9)
         others = grid.direction.T[2:] if grid.ndim == 2 else grid.direction.T
@@ -42,17 +42,23 @@ class Beams:
 
         to_frame = (frame @ grid.affine[:3, 2::-1]).astype(np.float32)
         offset = (frame @ (grid.origin - apex)).astype(np.float32)
-        u, v, w = np.einsum("ij,jn->in", to_frame, indices) + offset[:, None]
-        polar = np.array([np.arctan2(u, w), np.arctan2(v, np.hypot(u, w)), np.sqrt(u * u + v * v + w * w)])
+
+        def to_polar(start: int, stop: int) -> np.ndarray:
+            u, v, w = to_frame @ indices[:, start:stop] + offset[:, None]
+            aside = u * u + w * w
+            return np.array([np.arctan2(u, w), np.arctan2(v, np.sqrt(aside)), np.sqrt(aside + v * v)])
+
+        polar = np.hstack(in_chunks(to_polar, indices.shape[1], chunks=indices.shape[1] // CHUNK))
         counts = np.array(_COUNTS[grid.ndim][::-1])
-        low, high = np.quantile(polar[:, :: 1 + len(u) // 5000], (0.001, 0.999), axis=1)
+        low, high = np.quantile(polar[:, :: 1 + polar.shape[1] // 5000], (0.001, 0.999), axis=1)
         steps = np.maximum((high - low) / np.maximum(counts - 1, 1), 1e-9)
-        cells = (polar - low[:, None].astype(np.float32)) / steps[:, None].astype(np.float32)
+        polar -= low[:, None].astype(np.float32)
+        polar /= steps[:, None].astype(np.float32)
         azimuth, elevation, depth = (low + np.indices(_COUNTS[grid.ndim]).reshape(3, -1)[::-1].T * steps).T
         rays = np.cos(elevation) * np.sin(azimuth), np.sin(elevation), np.cos(elevation) * np.cos(azimuth)
         to_grid = np.linalg.solve(grid.affine[:3, :3], frame.T)
         places = np.einsum("ij,jn->in", to_grid, depth * rays) + grid.to_indices(apex)[:, None]
-        return cls(grid, known, mask, places.astype(np.float32, order="C"), cells)
+        return cls(grid, known, mask, places.astype(np.float32, order="C"), polar)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -7,16 +7,18 @@ with and without a spacing.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
+from typing import Any
 
 import numpy as np
 
 from sonofuse.core.grid import Grid
-from sonofuse.core.parallel import both, in_chunks
+from sonofuse.core.parallel import both, in_chunks, thread_map
 from sonofuse.filters.apex import find_apex
 from sonofuse.filters.field_of_view import erode, number_pieces
 from sonofuse.filters.resample import shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
-from sonofuse.tissue.context.beams import Beams
+from sonofuse.tissue.context.beams import CHUNK, Beams
 from sonofuse.tissue.context.field import Field, keep_edges
 from sonofuse.tissue.context.gain import fit_levels
 from sonofuse.tissue.context.shadows import NO_ECHO_BEYOND, SILENCE, beam_confidence, strongest_beyond
@@ -30,7 +32,6 @@ _CAUTION = 0.65  # neighbouring voxels are not independent
 _DISTINCT = (4.5, 7.5)  # two classes so many spreads apart begin to outweigh the field, and do so in full
 _ONE_CLASS = (2.5, 0.45)  # smoothing over so many cells leaves less than this share of mere speckle
 _SCRAP = 0.01
-_CHUNK = 40_000
 _QUANTILES = (0.0005, 0.002, 0.99)  # of the grey levels: the darkest speckle, and levels 0 and 1
 
 
@@ -53,9 +54,12 @@ class Surroundings:
     ) -> None:
         size = (np.count_nonzero(cone) * grid.step[: grid.ndim].prod()) ** (1 / grid.ndim)
         step = _STEP[grid.ndim] * size
-        (fill, coarse), (total, _) = both(
-            lambda: shrink(region, grid, step), lambda: shrink(grey * region, grid, step)
+        jobs: tuple[Callable[[], Any], ...] = (
+            lambda: find_apex(cone, grid),
+            lambda: shrink(grey * region, grid, step),
+            lambda: shrink(region, grid, step),
         )
+        apex, (total, _), (fill, coarse) = thread_map(call, jobs)
         self._factors = np.round(coarse.step / grid.step).astype(int)
 
         bays = _blank_bays(total == 0, fill > 0)
@@ -72,9 +76,7 @@ class Surroundings:
             sigma = (np.maximum(_GRAIN * size, 0.8 * grid.step) / coarse.step)[::-1]
             return gaussian(total * trust, sigma) / np.maximum(gaussian(fill * trust, sigma), 1e-9)
 
-        self._beams, means = both(
-            lambda: Beams.through(fill > 0, coarse, *find_apex(cone, grid)), local_means
-        )
+        self._beams, means = both(lambda: Beams.through(fill > 0, coarse, *apex), local_means)
         beams, levels = self._beams, self._level_of(means)
         self._has_echo = ~bays[beams.mask]
         self._levels, self._fan, cover = levels[beams.mask], beams.along(levels), beams.along(inside)
@@ -97,7 +99,7 @@ class Surroundings:
         """For classes with these mean amplitudes."""
         at, (nz, ny, nx) = self._fields(scale, means), self._beams.mask.shape
         parts = in_chunks(
-            lambda start, stop: at(np.s_[start:stop]), len(self._levels), chunks=len(self._levels) // _CHUNK
+            lambda start, stop: at(np.s_[start:stop]), len(self._levels), chunks=len(self._levels) // CHUNK
         )
         fields = np.zeros((nz, ny, 2 + len(means), nx), np.float32)
         for index, values in enumerate(np.concatenate(parts, axis=1)):
@@ -110,20 +112,22 @@ class Surroundings:
         """Voxels (z, y, x) that are fit to be counted, their gains, and their priors as (voxels, classes)."""
         core = np.flatnonzero(self._core[self._beams.mask])
         chosen = core[:: max(stride, sampling_stride(len(core), most))]
-        fields = self._fields(scale, means)(chosen)
+        fields = self._fields(scale, means, with_field=False)(chosen)
         reached = fields[CONFIDENCE] > 0.7 * NO_ECHO_BEYOND
         cells = np.unravel_index(np.flatnonzero(self._beams.mask)[chosen[reached]], self._core.shape)
         voxels = tuple(cell * f + f // 2 for cell, f in zip(cells, self._factors[::-1], strict=True))
         return voxels, np.exp(fields[GAIN, reached]), fields[PRIORS:, reached].T
 
-    def _fields(self, scale: Scale, means: np.ndarray) -> Callable[[slice | np.ndarray], np.ndarray]:
+    def _fields(
+        self, scale: Scale, means: np.ndarray, with_field: bool = True
+    ) -> Callable[[slice | np.ndarray], np.ndarray]:
         """A function from some voxels of the beams' mask to their fields, as rows."""
         classes = fit_levels(self._fan, self._reached, self._level_of(scale.grey_of_amplitude(means)))
         centres, fans = classes.centres.astype(np.float32)[:, None], [classes.gain, np.ones_like(self._fan)]
         if self._beams.known and len(means) > 1:
             silence = self._level_of(scale.grey_of_amplitude(SILENCE * means[-1]))
             fans[CONFIDENCE] = beam_confidence(self._fan, self._valid, classes, silence)
-        if len(means) == 2:
+        if with_field and len(means) == 2:
             field = Field(
                 self._beams.grid.ndim, self._fan, self._valid, self._reached, float(self._level_of(0))
             )

@@ -8,26 +8,29 @@ Reaches are in cells (depth, elevation, azimuth). The constants were tuned on CA
 them turned so that their walls lie across the beams. Those for volumes were tuned on simulated echo.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from operator import call
 
 import numpy as np
 
+from sonofuse.core.parallel import thread_map
 from sonofuse.filters.field_of_view import dilate
 from sonofuse.filters.smooth import masked_gaussian
 from sonofuse.tissue.context.gain import Levels
 
 _SURROUNDINGS, _CONTRAST_DEPTHS = {2: 7.0, 3: 4.0}, 4.0
 _NEIGHBOURS = {2: (5.8, 0, 1.6), 3: (2.2, 0.6, 0.6)}  # a volume has more cells within the same reach
-_COUPLING = 11.0  # the log-odds of a unanimous vote
-_LEAN = (-0.23, 1.2, -1.75)  # of the boundary, in contrasts: everywhere, with depth, and towards the rim
+_COUPLING = 7.5  # the log-odds of a unanimous vote
+_LEAN = (-0.24, 1.3, -1.85)  # of the boundary, in contrasts: everywhere, with depth, and towards the rim
 _SOFTNESS = (0.05, 0.9)  # of a vote: a level, and a share of the contrast
 _DARKEST, _BRIGHTEST = 0.1, 0.75  # black never votes for tissue, and so bright an echo is never blood
-_CLEAR, _HAZE = 0.33, 4.0  # so faint an echo is bright, unless this multiple of the haze is added
+_CLEAR, _HAZE = 0.38, 4.0  # so faint an echo is bright, unless this multiple of the haze is added
 _VOLUME_LIMITS = (0.2, 0.8)  # on a scale with blood at 0 and tissue at 1
-_RIDGE_WEIGHT, _RIDGE_GAP = 1.6, (0.07, 0.2)  # so far below a ridge is as good as on it, and says nothing
+_RIDGE_WEIGHT, _RIDGE_GAP = 1.1, (0.07, 0.2)  # so far below a ridge is as good as on it, and says nothing
 
 # Each is a smoothing, and a reach.
-_ALONG, _BESIDE = ((7.0, 0.5, 0.5), (4, 0, 0)), ((1.5, 1.0, 1.0), (0, 7, 7))
+_ALONG, _BESIDE = ((7.0, 0.5, 0.5), (4, 0, 0)), ((2.0, 1.4, 1.4), (0, 8, 8))
 _RIDGE = (3.0, 0, 0.9), (0, 0, 10)
 _OVER_ALONG, _OVER_BLACK, _UNDER_ALONG = 2.0, 4.0, 0.15  # the multiples of a level that speckle cannot reach
 _OVER_SPREAD = 2.8  # nor this many of a class's standard deviations
@@ -50,14 +53,17 @@ class Field:
     def prior(self, classes: Levels) -> np.ndarray:
         """On the fan: the log-odds of tissue, and the levels above and below which a voxel overrules them."""
         lean, lowest, highest = self._boundary(classes)
-        odds = self._votes(classes.gain, lean, lowest, highest) + self._ridges()
-        # A leaflet stands out along its beam, and a weak wall beside a black cavity.
-        along = np.minimum(
-            _OVER_ALONG * self._darkest(self.fan, *_ALONG),
-            classes.gain + self._darkest(self.fan - classes.gain, *_ALONG) + _OVER_SPREAD * classes.spread,
+        jobs: tuple[Callable[[], np.ndarray], ...] = (
+            lambda: self._votes(classes.gain, lean, lowest, highest) + self._ridges(),
+            # A leaflet stands out along its beam, and a weak wall beside a black cavity.
+            lambda: _OVER_ALONG * self._darkest(self.fan, *_ALONG),
+            lambda: (
+                classes.gain + self._darkest(self.fan - classes.gain, *_ALONG) + _OVER_SPREAD * classes.spread
+            ),
+            lambda: self.black + _OVER_BLACK * (self._darkest(self.fan, *_BESIDE) - self.black - _NEAR_BLACK),
         )
-        beside = self.black + _OVER_BLACK * (self._darkest(self.fan, *_BESIDE) - self.black - _NEAR_BLACK)
-        bright = np.minimum(along, beside).clip(lowest + _NEAR_BLACK, max(_BRIGHTEST, classes.centres[1]))
+        odds, *bounds = thread_map(call, jobs)
+        bright = np.min(bounds, axis=0).clip(lowest + _NEAR_BLACK, max(_BRIGHTEST, classes.centres[1]))
         dark = _UNDER_ALONG * (self._smooth(self.fan, _ALONG[0]) + _NEAR_BLACK)
         return np.stack([odds, bright, dark], dtype=np.float32)
 

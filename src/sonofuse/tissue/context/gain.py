@@ -7,7 +7,7 @@ import numpy as np
 from sonofuse.tissue.mixture.samples import Samples, first_centres, k_means, nearest
 
 _ROUNDS = 3
-_FITTED_CELLS = 5000
+_FITTED_CELLS = 3000
 
 
 @dataclass(frozen=True, eq=False)
