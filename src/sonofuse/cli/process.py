@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from traceback import walk_stack
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the parameters of glibc's mallopt
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # the parameters of glibc's mallopt
 _LARGE = 32 << 20  # bytes: the most that it takes
 
 
@@ -29,10 +29,10 @@ def tune() -> None:
     sys.meta_path.insert(0, _WithoutDicomInNibabel)
     # Imports make many objects and no garbage.
     gc.set_threshold(200_000)
-    # By default, each array of a few MB is fetched from the system and paged in anew.
+    # By default, each array of a few MB is fetched from the system and paged in anew, for each thread.
     if sys.platform == "linux":
         with suppress(AttributeError):  # another C library
-            for parameter, size in (_MMAP_THRESHOLD, _LARGE), (_TRIM_THRESHOLD, 2 * _LARGE):
+            for parameter, size in (_MMAP_THRESHOLD, _LARGE), (_TRIM_THRESHOLD, 2 * _LARGE), (_ARENA_MAX, 1):
                 ctypes.CDLL(None).mallopt(parameter, size)
 
 

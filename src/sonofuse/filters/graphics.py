@@ -7,7 +7,7 @@ Lettering is a low band of upright strokes that stop together. Speckle is neithe
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sonofuse.core.parallel import kernel
+from sonofuse.core.parallel import inline, kernel
 
 _RUN = 8  # samples in a straight run, each the mean of a few pixels
 _TILE = 8  # samples along a tile's side
@@ -100,6 +100,9 @@ def _mark(
         grey = _halve(grey)
 
 
+_RAMP = np.linspace(-1, 1, _RUN) / np.linalg.norm(np.linspace(-1, 1, _RUN))
+
+
 @kernel
 def _column_roughness(grey: np.ndarray, pixels: int) -> np.ndarray:
     ny, nx = grey.shape
@@ -108,15 +111,13 @@ def _column_roughness(grey: np.ndarray, pixels: int) -> np.ndarray:
     for y in range(count * pixels):
         for x in range(nx):
             means[y // pixels, x] += grey[y, x] / pixels
-    ramp = np.arange(_RUN) - (_RUN - 1) / 2
-    ramp /= np.sqrt(np.sum(ramp**2))
     least, run = np.ones((max(count, 1), nx), np.float32), np.empty(nx, np.float32)
     for start in range(count - _RUN + 1):
         for x in range(nx):
             total = slope = squares = 0.0
             for i in range(_RUN):
                 value = np.float64(means[start + i, x])
-                total, slope, squares = total + value, slope + ramp[i] * value, squares + value**2
+                total, slope, squares = total + value, slope + _RAMP[i] * value, squares + value**2
             run[x] = np.sqrt(max(squares - total**2 / _RUN - slope**2, 0) / _RUN)
         for i in range(start, start + _RUN):
             for x in range(nx):
@@ -165,6 +166,23 @@ def _strokes(grey: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     return strokes, edges
 
 
+# Numba's own reductions import SciPy's BLAS when they are loaded, which takes a tenth of a second.
+@inline
+def _mean(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values.flat:
+        total += value
+    return total / values.size
+
+
+@inline
+def _least(values: np.ndarray) -> float:
+    least = values[0]
+    for value in values:
+        least = min(least, value)
+    return least
+
+
 @kernel
 def _lines(strokes: np.ndarray, edges: np.ndarray, stands_out: float) -> list[tuple[int, int, int, int]]:
     """The top, bottom, left and right of each word's worth of cells whose strokes start and stop together."""
@@ -184,20 +202,19 @@ def _lines(strokes: np.ndarray, edges: np.ndarray, stands_out: float) -> list[tu
             for bottom in range(top + _LOWEST, min(top + _TALLEST, pad + ny)):
                 below = max(rows[bottom + 1], rows[bottom + 2])
                 line, gap = rows[top:bottom], max(above, below)
-                if rows[bottom - 1] < below + _FAINTEST or line.min() < _EVEN * line.mean():
+                if rows[bottom - 1] < below + _FAINTEST or _least(line) < _EVEN * _mean(line):
                     continue
                 # Speckle has gaps by chance, so the rows beyond count too. Past a clean gap, they are more text.
-                beyond = rows[top - pad : top - 1].mean() + rows[bottom + 1 : bottom + pad].mean()
+                beyond = _mean(rows[top - pad : top - 1]) + _mean(rows[bottom + 1 : bottom + pad])
                 least = stands_out * (_FAINTEST + gap + min(beyond, _CLEAN * gap))
                 band = slice(top - pad, bottom - pad)
                 letters, left, right = 0, cells, 0
                 for cell in range(first, first + _WORD):
-                    if strokes[band, cell].mean() > least:
+                    if _mean(strokes[band, cell]) > least:
                         letters, left, right = letters + 1, min(left, cell), cell + 1
                 # One cell may be a space.
-                if (
-                    letters >= _WORD - 1
-                    and line.mean() > _UPRIGHT * edges[band, first : first + _WORD].mean()
+                if letters >= _WORD - 1 and _mean(line) > _UPRIGHT * _mean(
+                    edges[band, first : first + _WORD]
                 ):
                     boxes.append((max(band.start - 2, 0), band.stop + 2, left, right))
     return boxes

@@ -18,9 +18,9 @@ from sonofuse.io.records import SavedResult, grid_from_record
 from sonofuse.registration.regions_on_scan import REGION_FILES
 from sonofuse.registration.tracking.track import TRACK_FILES
 from sonofuse.report.page import PAGE
-from sonofuse.report.viewer.format_1 import scene_in
 from sonofuse.report.viewer.scene import Pictures
 lazy from sonofuse.io.transforms import read_transform, write_displacement_field, write_transform
+lazy from sonofuse.report.viewer.format_1 import scene_in
 
 SCAN_ON_ECHO, ECHO_IN_SCAN = "scan_on_echo.nii.gz", "echo_in_scan.nii.gz"
 _FORWARD, _BACKWARD = "echo_to_scan.h5", "scan_to_echo.h5"

@@ -19,9 +19,9 @@ from sonofuse.io.images import write_image
 from sonofuse.io.records import SavedResult
 from sonofuse.io.tables import write_table
 from sonofuse.registration.region_maps import RegionMaps
-from sonofuse.tissue.characterize import characterize
-from sonofuse.tissue.result import Tissue
-from sonofuse.tissue.speckle.estimate import region_statistics
+lazy from sonofuse.tissue.characterize import characterize
+lazy from sonofuse.tissue.result import Tissue
+lazy from sonofuse.tissue.speckle.estimate import region_statistics
 
 _MAPS = ("echo_on_scan", "tissue_on_scan", "coverage_on_scan")
 REGION_FILES = (*(f"{name}.nii.gz" for name in _MAPS), "regions.csv")

@@ -14,7 +14,6 @@ from sonofuse.io.images import Choice, ImageSource, Spacing, require_contrast
 from sonofuse.io.points import Points
 from sonofuse.models.catalogue import ModelSource
 from sonofuse.registration.assemble import assemble_fusion
-from sonofuse.registration.diagnosis import diagnose
 from sonofuse.registration.inputs import Start, make_plan, read_pair, with_mask
 from sonofuse.registration.methods.method import Alignment, Method
 from sonofuse.registration.methods.points import PointsMethod
@@ -24,10 +23,11 @@ from sonofuse.registration.region_maps import read_regions
 from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.result import Fusion
 from sonofuse.registration.tracking.follower import Step
-from sonofuse.registration.tracking.phase import best_frame
 from sonofuse.registration.tracking.track import track_sequence
-from sonofuse.tissue.result import Tissue
-from sonofuse.tissue.scale import Scale
+lazy from sonofuse.registration.diagnosis import diagnose
+lazy from sonofuse.registration.tracking.phase import best_frame
+lazy from sonofuse.tissue.result import Tissue
+lazy from sonofuse.tissue.scale import Scale
 
 _COMPRESSED = (
     "The echo is log-compressed, so the regions' speckle parameters are left empty. "

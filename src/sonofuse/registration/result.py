@@ -38,8 +38,8 @@ from sonofuse.registration.regions_on_scan import Regions
 from sonofuse.registration.tracking.track import Track
 from sonofuse.report.fusion import fusion_page
 from sonofuse.report.page import ALONE, PAGE, Heading, embed, now
-from sonofuse.report.viewer.drawing import scene_figure
 from sonofuse.report.viewer.scene import Pictures
+lazy from sonofuse.report.viewer.drawing import scene_figure
 
 _LISTED_PAIRS = 30
 

@@ -47,7 +47,7 @@ TOLERANCES = (
 PROBES, KNOWN_PROBES = 1408, 128
 INPUTS, OUTPUTS = PROBES + KNOWN_PROBES, 11
 _UNKNOWN = -128
-_HOPELESS, _SETTLED = -3.0, 5.0  # scores beyond which another search is unlikely to change the answer
+_HOPELESS, SETTLED = -3.0, 5.0  # scores beyond which another search is unlikely to change the answer
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +132,7 @@ class Locator:
             for step in range(len(self.networks)):
                 candidates = self.advance(contrast, candidates, step)
             found.append(astuple(candidates))
-            if not _HOPELESS < candidates.scores.max() < _SETTLED:
+            if not _HOPELESS < candidates.scores.max() < SETTLED:
                 break
         return _consensus(Candidates(*map(np.concatenate, zip(*found, strict=True))))
 

@@ -26,7 +26,7 @@ from sonofuse.models.forest.arrays import (
 )
 from sonofuse.models.forest.cascade import Cascade
 from sonofuse.models.forest.channels import standardise
-from sonofuse.models.locator.locator import Locator
+from sonofuse.models.locator.locator import SETTLED, Locator
 from sonofuse.models.locator.search import Search
 from sonofuse.models.network.frame import probe_frame, sector_unit, upright_frame
 from sonofuse.models.network.reading import Reading
@@ -103,7 +103,11 @@ class NetworkModel:
         study = study.realigned(ventricle, found.pose.centre)
         if not study.notes:
             return found
-        joined = self._detect_in_scan(study.joined(found.pose.centre), self.locator, near)
+        whole = study.joined(found.pose.centre)
+        if found.confidence > SETTLED and not study.crossing:  # a second search would find the same heart
+            joined = replace(found, seen=Preprocessed.from_image(whole, box.resolution))
+        else:
+            joined = self._detect_in_scan(whole, self.locator, near)
         return replace(
             joined, in_line=study.in_line, notes=study.notes, as_stored=None if study.crossing else found
         )

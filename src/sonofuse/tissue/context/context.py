@@ -26,7 +26,7 @@ from sonofuse.tissue.mixture.mixture import softmax
 from sonofuse.tissue.scale import Scale, sampling_stride
 
 GAIN, CONFIDENCE, PRIORS = range(3)
-_STEP = {2: 0.005, 3: 0.014}
+_STEP = {2: 0.005, 3: 0.02}
 _GRAIN = 0.008  # about a millimetre in a heart: speckle is averaged over this, and a leaflet is not
 _CAUTION = 0.65  # neighbouring voxels are not independent
 _DISTINCT = (4.5, 7.5)  # two classes so many spreads apart begin to outweigh the field, and do so in full
