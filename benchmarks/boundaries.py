@@ -15,7 +15,8 @@ import sonofuse as sf
 from benchmarks.pairs import DATA, WORK
 from benchmarks.tables import print_table
 from sonofuse.evaluation.boundaries import count_boundaries
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.phase import gradient, magnitude
 from sonofuse.filters.smooth import masked_gaussian
 from sonofuse.io.images import read_labels

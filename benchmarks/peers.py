@@ -26,7 +26,8 @@ from benchmarks.pairs import WORK, near_starts
 from benchmarks.tables import print_table
 from sonofuse.core.parallel import thread_count
 from sonofuse.evaluation.measures import nearest_distances
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.resample import shrink
 from sonofuse.simulation.pairs import Pair
 

@@ -23,6 +23,7 @@ from sonofuse.evaluation.starts import any_start
 from sonofuse.filters.denoise import non_local_means
 from sonofuse.filters.resample import resample
 from sonofuse.filters.smooth import gaussian
+from sonofuse.io.tables import write_table
 from sonofuse.registration.methods.anatomical.chambers import Chambers
 from sonofuse.registration.methods.anatomical.method import AnatomicalMethod
 from sonofuse.registration.methods.anatomical.walls import WallTuning
@@ -231,7 +232,8 @@ def every_command(folder):
     for name, path in ("2D", flat), ("TTE", TTE), ("10 TTEs", moving):
         yield _both_ways(f"tissue, {name}", partial(_each_frame, path), path, "--out", folder / "tissue")
     for name, path in ("2D", flat), ("TTE", TTE):
-        yield _both_ways(f"speckle, {name}", partial(sf.speckle, path), path, "--out", folder / "speckle")
+        call = partial(sf.speckle, path, dynamic_range=60)
+        yield _both_ways(f"speckle, {name}", call, path, "--dynamic-range", 60, "--out", folder / "speckle")
     for name, path, model in ("TTE", TTE, "us"), ("large CT", large_ct, "ct"):
         yield _both_ways(
             f"edges, {name}", partial(sf.edge_map, path, model), path, "--model", model, *to_file
@@ -258,17 +260,26 @@ def every_command(folder):
     yield _both_ways("evaluate", partial(sf.evaluate, result, points=points), result, "--points", points)
     out = folder / "simulated"
     yield _both_ways("simulate", partial(sf.simulate, "us", out), "--modality", "us", "--out", out)
+    for count in 1, 10:
+        write_table(
+            cases := folder / "cases.csv", [{"case": n, "echo": echo, "scan": ct} for n in range(count)]
+        )
+        yield _once(f"batch, {count} of the CT pair", cases, "--out", folder / f"cohort_{count}")
+    for count in 6, 60:
+        labels = sorted((DATA / "acdc/train").glob("*_gt.nii.gz"))[:count]
+        rows = [{"image": str(path).replace("_gt", ""), "labels": path} for path in labels]
+        write_table(cases := folder / "training.csv", rows)
+        yield _once(f"train, {count} MRs", cases, "--out", folder / f"{count}.safetensors")
 
 
 def _both_ways(name, call, *words):
     warm = best_time(call, 2)
+    return _once(name, *words) | {"Python, s": f"{warm:.2f}"}
+
+
+def _once(name, *words):
     seconds, peak = run_process(name.partition(",")[0], *words)
-    return {
-        "Work": name,
-        "Python, s": f"{warm:.2f}",
-        "Command, s": f"{seconds:.2f}",
-        "Peak MB": f"{peak:.0f}",
-    }
+    return {"Work": name, "Python, s": "", "Command, s": f"{seconds:.2f}", "Peak MB": f"{peak:.0f}"}
 
 
 def _each_frame(path):

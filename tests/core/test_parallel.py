@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sonofuse import InputError
-from sonofuse.core.parallel import both, in_chunks, inline, thread_count, thread_map
+from sonofuse.core.parallel import in_chunks, inline, thread_count, thread_map, together
 from sonofuse.core.progress import on_compile, part
 
 
@@ -37,7 +37,7 @@ def test_a_call_from_inside_another_gets_the_core_that_fell_idle(monkeypatch):
         workers.add(threading.get_ident())
         time.sleep(0.01 * (len(workers) < 2))
 
-    both(lambda: None, lambda: thread_map(until_helped, range(500)))
+    together(lambda: None, lambda: thread_map(until_helped, range(500)))
     assert len(workers) >= 2
 
 

@@ -10,7 +10,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from sonofuse import Image, read
-from sonofuse.filters.field_of_view import dilate, erode, find_cone, number_pieces
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import dilate, erode, number_pieces
 
 
 def sector(rng):

@@ -8,7 +8,8 @@ import sonofuse as sf
 from sonofuse.anatomy.pose import organ_landmarks, organ_pose
 from sonofuse.anatomy.structures import Roles
 from sonofuse.evaluation.starts import any_start, shuffle_axes, with_pose
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import erode
 
 
 def acdc(data, subject):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sonofuse.core.transforms import affine_map
+from sonofuse.core.transforms import Affine, affine_map
 
 RAS_SIGNS = np.array([-1.0, -1.0, 1.0])
 """Turns RAS coordinates into LPS, and back."""
@@ -145,6 +145,11 @@ class Grid:
         origin = self.centre - self.direction @ ((size - 1) / 2 * steps)
         return Grid(tuple(size), tuple(steps), origin, self.direction)
 
+    def in_blocks(self, factors: np.ndarray) -> Grid:
+        """The grid of whole blocks of so many voxels (x, y, z)."""
+        to_fine = Affine.from_linear(np.diag(factors), (factors - 1) / 2)
+        return Grid.from_affine(np.array(self.size) // factors, self.affine @ to_fine.matrix)
+
     def moved(self, matrix: np.ndarray) -> Grid:
         """This grid after a 4×4 transform of space."""
         return Grid.from_affine(self.size, matrix @ self.affine)
@@ -177,3 +182,26 @@ def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> tuple[slice, ...]:
         slice(max(int(span[0] - more), 0), int(span[-1] + more + 1))
         for span, more in zip(spans, np.broadcast_to(margin, 3), strict=True)
     )
+
+
+def box_between(low: np.ndarray, high: np.ndarray) -> tuple[slice, ...]:
+    """The slices (z, y, x) from one voxel index (x, y, z) up to another."""
+    return tuple(map(slice, low[::-1], high[::-1], strict=True))
+
+
+def thinning(shape: tuple[int, ...], most: int) -> tuple[slice, ...]:
+    """Slices that take evenly spread voxels, up to `most` along each axis."""
+    return tuple(slice(None, None, 1 + n // most) for n in shape)
+
+
+def some_voxels(mask: np.ndarray, most: int) -> np.ndarray:
+    """The indices (z, y, x) of those true voxels that `thinning` takes."""
+    kept = thinning(mask.shape, most)
+    return np.argwhere(mask[kept]) * [part.step for part in kept]
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A contiguous view. Numba compiles a kernel again for every other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 lazy import nibabel
-lazy import SimpleITK
 lazy import SimpleITK as sitk
 lazy from matplotlib import pyplot
 lazy from matplotlib.figure import Figure
-lazy from nibabel import Nifti1Image
 
 from sonofuse.core.colour import is_colour_picture, left_out, to_grey
 from sonofuse.core.errors import InputError
-from sonofuse.core.grid import RAS_TO_LPS, Grid
+from sonofuse.core.grid import RAS_TO_LPS, Grid, read_only
 from sonofuse.core.labels import Segment
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.sections import central_sections
@@ -84,9 +82,9 @@ class Image:
                 "Order the array (z, y, x), and the grid's size x first.",
                 f"shapes {self.volume.shape} and {self.grid.shape}",
             )
-        object.__setattr__(self, "volume", _read_only(self.volume))
+        object.__setattr__(self, "volume", read_only(self.volume))
         if self.field_of_view is not None:
-            object.__setattr__(self, "field_of_view", _read_only(self.field_of_view))
+            object.__setattr__(self, "field_of_view", read_only(self.field_of_view))
 
     @classmethod
     def from_array(
@@ -179,7 +177,7 @@ class Image:
         """The same image, with more in its provenance."""
         return replace(self, provenance=provenance_of(self, *inputs))
 
-    def to_sitk(self) -> SimpleITK.Image:
+    def to_sitk(self) -> sitk.Image:
         """A copy for SimpleITK.
 
         Returns
@@ -196,7 +194,7 @@ class Image:
         image.SetDirection(direction[:rank, :rank].ravel().tolist())
         return image
 
-    def to_nibabel(self) -> Nifti1Image:
+    def to_nibabel(self) -> nibabel.Nifti1Image:
         """A copy for nibabel.
 
         Returns
@@ -291,9 +289,3 @@ def _grid(
         f"The spacing, origin or direction does not fit a {len(shape):d}D image",
         "Give a positive spacing for each axis, one point, and a matrix whose columns are unit vectors.",
     )
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view

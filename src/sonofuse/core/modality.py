@@ -3,6 +3,7 @@
 import numpy as np
 
 from sonofuse.core.errors import InputError
+from sonofuse.core.grid import thinning
 from sonofuse.core.image import Image
 
 MODALITIES = ("us", "ct", "mr")
@@ -39,7 +40,7 @@ def lacks_intercept(scan: Image) -> bool:
 
 
 def _some_values(scan: Image) -> np.ndarray:
-    return scan.volume[tuple(slice(None, None, 1 + n // 48) for n in scan.volume.shape)]
+    return scan.volume[thinning(scan.volume.shape, 48)]
 
 
 def _share(values: np.ndarray, first: float, last: float) -> float:

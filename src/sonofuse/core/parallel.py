@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, suppress
 from functools import cache
-from typing import Any, cast
+from operator import call
+from typing import Any
 
 import numba
 from numba.core import caching, event
@@ -146,10 +147,9 @@ def thread_map[Item, Result](function: Callable[[Item], Result], items: Iterable
     return results
 
 
-def both[Item, Result](first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
-    """The results of two jobs that run side by side."""
-    one, other = thread_map(lambda job: job(), (first, second))
-    return cast(Item, one), cast(Result, other)
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of jobs that run side by side."""
+    return thread_map(call, jobs)
 
 
 def in_chunks[Result](

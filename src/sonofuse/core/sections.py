@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, some_voxels, thinning
 
 _MOST_PIXELS = 1280
 
@@ -20,7 +20,7 @@ class Section:
 
     def cut(self, volume: np.ndarray) -> np.ndarray:
         pixels = np.moveaxis(volume, self.axis, 0)[self.index]
-        return pixels[tuple(slice(None, None, 1 + n // _MOST_PIXELS) for n in pixels.shape)]
+        return pixels[thinning(pixels.shape, _MOST_PIXELS)]
 
     @property
     def name(self) -> str:
@@ -29,8 +29,7 @@ class Section:
 
 def central_sections(grid: Grid, mask: np.ndarray) -> list[Section]:
     """The planes through the middle of a mask, but none that is a mere sliver. A 2D image has one."""
-    strides = [1 + n // 32 for n in mask.shape]
-    voxels = np.argwhere(mask[tuple(slice(None, None, s) for s in strides)]) * strides
+    voxels = some_voxels(mask, 32)
     centre = voxels.mean(0) if len(voxels) else np.array(mask.shape) // 2
     lengths, planes = (np.array(grid.size) * grid.step)[::-1], []
     for axis in range(1 if grid.ndim == 2 else 3):

@@ -9,7 +9,7 @@ lazy from scipy.spatial import KDTree
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.evaluation.measures import nearest_distances, surface
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.phase import gradient
 from sonofuse.filters.resample import sample
 from sonofuse.filters.smooth import gaussian

@@ -11,7 +11,7 @@ from sonofuse.core.transforms import Affine, Transform
 from sonofuse.evaluation.measures import Truth
 from sonofuse.evaluation.starts import near_start
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 STAGES = ("before", "rigid", "deformable")
 MEASURES = {
     "point_mean": "Point error, mm",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sonofuse.core.grid import Grid
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.resample import sample, shrink
 from sonofuse.filters.smooth import gaussian
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, thinning
 from sonofuse.core.image import Image
 from sonofuse.core.labels import looks_like_labels
 from sonofuse.core.transforms import PointMap
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.resample import resample
 
 _MANY_LEVELS = 64  # with fewer, rounding would show
@@ -69,4 +69,4 @@ def _whole_type(volume: np.ndarray) -> np.dtype:
 
 
 def _some(volume: np.ndarray) -> np.ndarray:
-    return volume[tuple(slice(None, None, 1 + n // 100) for n in volume.shape)]
+    return volume[thinning(volume.shape, 100)]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, read_only
 from sonofuse.core.lanes import lane, quad
 from sonofuse.core.parallel import in_chunks, inline, kernel
 from sonofuse.core.transforms import Affine, PointMap
@@ -102,21 +102,14 @@ def sample(volume: np.ndarray, grid: Grid, points: np.ndarray, outside: float = 
 def shrink(volume: np.ndarray, grid: Grid, step: float) -> tuple[np.ndarray, Grid]:
     """Means of whole blocks of voxels, as near to `step` across as fits: a cheap guard against aliasing."""
     factors = np.clip(step / grid.step + 0.25, 1, np.maximum(np.array(grid.size) // 2, 1)).astype(int)
-    coarse = Grid.from_affine(
-        np.array(grid.size) // factors,
-        grid.affine @ Affine.from_linear(np.diag(factors), (factors - 1) / 2).matrix,
-    )
+    coarse = grid.in_blocks(factors)
     out = np.zeros(coarse.shape, np.float32)
     in_chunks(_block_means, len(out), _plain(volume), factors, out, chunks=8)
     return out, coarse
 
 
 def _plain(volume: np.ndarray) -> np.ndarray:
-    """A read-only contiguous view: Numba compiles a kernel again for every other kind of array."""
-    view = np.ascontiguousarray(volume)
-    view = view.view(np.uint8 if view.dtype == bool else view.dtype)
-    view.flags.writeable = False
-    return view
+    return read_only(volume.view(np.uint8) if volume.dtype == bool else volume)
 
 
 @inline

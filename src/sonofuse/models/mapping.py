@@ -10,12 +10,12 @@ from sonofuse.core.image import Image
 from sonofuse.core.parallel import own_threads
 from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import provenance_of
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.resample import resample
 from sonofuse.io.axes import ThirdAxis
 from sonofuse.io.images import Choice, ImageSource, Spacing, map_frames, read_image, require_contrast
 from sonofuse.models.catalogue import ModelSource, load_model, model_for
-from sonofuse.models.detection import RECOGNISED, SURE, Detection
+from sonofuse.models.detection import ABSENT, RECOGNISED, SURE, Detection
 from sonofuse.models.model import Model
 from sonofuse.models.segmentation.outlines import Outlines
 
@@ -155,7 +155,7 @@ def find_landmarks(
     )
     loaded = model_for(source, loaded)
     seen = _detect(source, loaded)
-    if seen.confidence < RECOGNISED - 2 or not np.isfinite(seen.prediction.landmarks.positions).all():
+    if seen.confidence < ABSENT or not np.isfinite(seen.prediction.landmarks.positions).all():
         raise InputError(
             None,
             "The model does not recognise its organ in {}",

@@ -31,7 +31,6 @@ class _Mesh(Protocol):
 
 
 type Cargo = ImageSource | PointSet | _Mesh | Sequence[float] | Sequence[Sequence[float]]
-"""What arrives as the type that it left as."""
 
 
 class Leg(NamedTuple):

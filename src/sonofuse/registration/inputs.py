@@ -11,7 +11,7 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.modality import evident_modality, modality_named
-from sonofuse.core.parallel import thread_map
+from sonofuse.core.parallel import together
 from sonofuse.core.provenance import provenance_of
 from sonofuse.core.transforms import Affine, PointMap, fit_rigid
 from sonofuse.io.axes import ThirdAxis
@@ -111,7 +111,7 @@ def read_pair(
             scan, series=series, phase=phase, spacing=spacing, third_axis=third_axis
         ),
     )
-    images = thread_map(lambda reader: reader(), readers)
+    images = together(*readers)
     if spacing is not None:
         lacking = [index for index, image in enumerate(images) if image.grid.spacing is None]
         if (len(lacking) == 2 and images[0].grid.size != images[1].grid.size) or (

@@ -1,6 +1,6 @@
 """What `register` returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, overload
@@ -13,7 +13,7 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.lazy import Lazy
-from sonofuse.core.parallel import own_threads, thread_map
+from sonofuse.core.parallel import own_threads, together
 from sonofuse.core.points import PointSet
 from sonofuse.core.provenance import Provenance, provenance_of
 from sonofuse.core.transforms import Affine, Transform
@@ -238,7 +238,7 @@ class Fusion:
     def write_into(self, folder: Path, *, report: bool = True, heading: Heading = ALONE) -> Pictures:
         """The files of `save`, as a part of a larger result that is being staged. It gives the report's pictures."""
         folder.mkdir(exist_ok=True)
-        jobs: list[Callable[[], Any]] = [
+        together(  # one's imports overlap another's kernels
             lambda: self._fingerprints.value,
             lambda: report and (folder / PAGE).write_text(self._page(heading), encoding="utf-8"),
             lambda: write_transforms(
@@ -246,8 +246,7 @@ class Fusion:
             ),
             lambda: write_image(self.scan_on_echo, folder / SCAN_ON_ECHO),
             lambda: write_image(self.echo_in_scan, folder / ECHO_IN_SCAN) if self.echo_in_scan else None,
-        ]
-        thread_map(lambda job: job(), jobs)  # one's imports overlap another's kernels
+        )
         if report:
             write_pictures(folder, self._pictures.value)
         for extra in self.track, self.regions:

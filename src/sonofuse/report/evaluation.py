@@ -11,7 +11,7 @@ lazy from matplotlib.figure import Figure
 from sonofuse.report.page import render
 from sonofuse.report.pictures import COLOURS
 
-Rows = Sequence[Mapping[str, Any]]
+type Rows = Sequence[Mapping[str, Any]]
 _STAGES = {"before": ("", "#999999"), "rigid": ("\nR", COLOURS[0]), "deformable": ("\nD", COLOURS[1])}
 
 

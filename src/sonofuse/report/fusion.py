@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, box_between
 from sonofuse.core.image import Image
-from sonofuse.core.parallel import both
+from sonofuse.core.parallel import together
 from sonofuse.core.transforms import Affine, Transform
-from sonofuse.filters.field_of_view import doubt_about_cone, erode, find_cone
+from sonofuse.filters.field_of_view import doubt_about_cone, find_cone
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.phase import gradient, magnitude
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian
@@ -109,7 +110,7 @@ def fusion_scene(
     tracked: Iterable[Placement] = (),
 ) -> Pictures:
     """The first placement is the result. Those that are `tracked` are of each frame of the `sequence`."""
-    (cone, doubt), (whole, shown, scan_doubt) = both(
+    (cone, doubt), (whole, shown, scan_doubt) = together(
         lambda: _field_of_view(echo.image), lambda: _whole_scan(scan.image)
     )
     if withheld := doubt or scan_doubt:
@@ -132,7 +133,7 @@ def fusion_scene(
             volumes["edges"] = [pack(_grey_edges(near, inside), None, (0, 1), 0.1 * allowance)]
         return volumes | {"cone": [pack_cone(in_view)]}, window
 
-    (grey, echo_window), (volumes, scan_window) = both(
+    (grey, echo_window), (volumes, scan_window) = together(
         lambda: pack_grey(echo.image, cone, 0.48 * allowance), pack_scan
     )
     layers = {
@@ -214,7 +215,7 @@ def _around(scan: Image, whole: Image, shown: np.ndarray, points: np.ndarray) ->
     low, high = np.clip([indices.min(axis=0) - 2, indices.max(axis=0) + 3], 0, scan.grid.size).astype(int)
     if (high - low < 3).any():
         return whole, shown
-    box = tuple(map(slice, low[::-1], high[::-1], strict=True))
+    box = box_between(low, high)
     near = Image(scan.volume[box], scan.grid.cropped(box))
     near = near if whole is scan else Image(*shrink(near.volume, near.grid, 0.8))
     return near, resample(shown, whole.grid, near.grid, nearest=True, outside=None).view(bool)

@@ -10,7 +10,7 @@ from sonofuse.core.bspline import BSpline
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image, sequence
 from sonofuse.core.transforms import Affine, Chain, fit_rigid, rotation
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.morphology import erode
 from sonofuse.simulation.body import Acquisition, Body
 from sonofuse.simulation.echo import scan_echo
 from sonofuse.simulation.pairs import SCANNERS, Pair

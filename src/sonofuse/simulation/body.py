@@ -10,7 +10,7 @@ from sonofuse.core.errors import InputError
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, PointMap, Transform
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.resample import resample, resample_labels
 from sonofuse.filters.smooth import gaussian
 from sonofuse.simulation.canvas import LABELS, Canvas, Material

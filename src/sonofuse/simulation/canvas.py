@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sonofuse.anatomy.structures import AORTA, LA, LV, MYOCARDIUM, PULMONARY, RA, RV
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, box_between
 from sonofuse.core.parallel import kernel
 
 _BALL = np.eye(3)
@@ -127,7 +127,7 @@ class Canvas:
     def around(self, centre: np.ndarray, reach: float, axes: np.ndarray) -> tuple[np.ndarray, ...]:
         """A view of the tissues near a point, and each voxel's x, y and z from it along some axes."""
         low, high = (self.grid.to_indices(centre + side).astype(int) for side in (-reach, reach + 2))
-        box = tuple(map(slice, low[::-1], high[::-1], strict=True))
+        box = box_between(low, high)
         part = self.tissues[box]
         indices: tuple[np.ndarray, ...] = np.indices(part.shape, sparse=True)
         firsts = self.grid.to_points(low) - centre

@@ -8,7 +8,7 @@ import numpy as np
 from sonofuse.anatomy.structures import AORTA, LA, LV, RA, RV
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, Transform
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.morphology import erode
 from sonofuse.simulation.body import Acquisition, Body
 from sonofuse.simulation.echo import scan_echo
 from sonofuse.simulation.probe import ZOOMED

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sonofuse.core.grid import read_only
 from sonofuse.core.parallel import in_chunks, kernel
 
 _DROPPED_BITS = 12  # of a float32: the table has 2048 entries an octave, and is interpolated between them
@@ -12,9 +13,7 @@ _OCTAVES = 20
 
 def plain_voxels(volume: np.ndarray) -> np.ndarray:
     """Read-only uint8 or float32, the two types that kernels are compiled for."""
-    view = np.ascontiguousarray(volume, np.uint8 if volume.dtype == np.uint8 else np.float32).view()
-    view.flags.writeable = False
-    return view
+    return read_only(volume if volume.dtype == np.uint8 else volume.astype(np.float32, copy=False))
 
 
 def look_up(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sonofuse.filters.field_of_view import dilate, erode
 from sonofuse.filters.graphics import find_lettering, to_unit_range
+from sonofuse.filters.morphology import dilate, erode
 from sonofuse.filters.smooth import gaussian
 
 _STROKE = 3  # pixels to either side: nothing wider is a mark

@@ -26,7 +26,7 @@ from sonofuse.tissue.mixture.mixture import Mixture
 from sonofuse.tissue.recording import Recording
 from sonofuse.tissue.scale import DESCRIPTIONS
 
-Histogram = Mapping[str, list[float]]
+type Histogram = Mapping[str, list[float]]
 _NO_CONE = (
     "The paper's method maps the whole screen, and a saved result has no image to find the field of view in."
 )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sonofuse.core.parallel import kernel, thread_map
+from sonofuse.core.parallel import kernel, thread_map, together
 from sonofuse.filters.denoise import noise_level, non_local_means
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.phase import gradient, local_phase, magnitude
 from sonofuse.filters.smooth import gaussian
 from sonofuse.models.forest.roi import Roi
@@ -68,7 +68,7 @@ class Channels:
             for channel, direction in zip(ORIENTED, _DIRECTIONS[box.ndim].astype(np.float32), strict=True):
                 self._put(channel, (direction @ fine.reshape(3, -1)).reshape(known.shape), 70 * unit)
 
-        thread_map(lambda job: job(), (intensity, slopes))
+        together(intensity, slopes)
 
     def set_context(self, regions: np.ndarray) -> None:
         def put(index: int) -> None:

@@ -8,7 +8,7 @@ lazy from scipy.ndimage import distance_transform_edt
 from sonofuse.anatomy.pose import Pose
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import kernel
-from sonofuse.filters.field_of_view import dilate, erode
+from sonofuse.filters.morphology import dilate, erode
 from sonofuse.filters.resample import resample_labels
 from sonofuse.models.forest import channels as kinds
 from sonofuse.models.forest.channels import Channels

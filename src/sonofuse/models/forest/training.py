@@ -12,7 +12,7 @@ from sonofuse.anatomy.structures import Roles
 from sonofuse.core.grid import Grid, bounding_box
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.progress import Progress, part, silent
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.resample import resample
 from sonofuse.models.forest.cascade import Cascade, add_context
 from sonofuse.models.forest.channels import Channels, standardise

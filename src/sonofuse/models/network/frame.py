@@ -55,10 +55,7 @@ def upright_frame(pose: Pose, distortion: np.ndarray | None = None) -> Grid:
 
 
 def cells_of(frame: Grid) -> Grid:
-    sides = np.minimum(frame.size, 2)
-    return Grid.from_affine(
-        frame.size // sides, frame.affine @ Affine.from_linear(np.diag(sides), (sides - 1) / 2).matrix
-    )
+    return frame.in_blocks(np.minimum(frame.size, 2))
 
 
 def frame_size(frame: Grid) -> float:

@@ -9,10 +9,10 @@ lazy from skimage.measure import marching_cubes
 
 from sonofuse.anatomy.pose import Pose
 from sonofuse.anatomy.structures import LV, MYOCARDIUM, STRUCTURES, TITLES
-from sonofuse.core.grid import Grid, bounding_box
+from sonofuse.core.grid import Grid, bounding_box, box_between
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, PointMap
-from sonofuse.filters.field_of_view import dilate, number_pieces
+from sonofuse.filters.morphology import dilate, number_pieces
 from sonofuse.filters.resample import resample
 from sonofuse.models.detection import Detection
 from sonofuse.report.segmentation import Contours
@@ -134,7 +134,7 @@ class Outlines:
             ).astype(int)
             if (high > low).all():
                 box, lead = (
-                    tuple(map(slice, low[::-1], high[::-1], strict=True)),
+                    box_between(low, high),
                     outline.lead.astype(np.float32),
                 )
                 yield label, box, resample(lead, outline.grid, grid.cropped(box), self.in_line, outside=-1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from sonofuse.core.parallel import both
+from sonofuse.core.parallel import together
 from sonofuse.core.transforms import Affine
 from sonofuse.models.catalogue import load_model
 from sonofuse.models.detection import RECOGNISED, SURE
@@ -34,7 +34,7 @@ class AutomaticMethod:
         return replace(found, notes=(note,))
 
     def _both_show_a_heart(self, echo: Source, scan: Target) -> bool:
-        confidence, _ = both(lambda: echo.detection.confidence, lambda: _likeliest(scan))
+        confidence, _ = together(lambda: echo.detection.confidence, lambda: _likeliest(scan))
         if confidence < (self.faint if scan.modality else SURE):
             return False
         return scan.detection.confidence > max(self.faint, 2 * SURE - confidence)

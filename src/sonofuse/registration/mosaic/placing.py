@@ -7,7 +7,8 @@ import numpy as np
 
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, distance
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import masked_gaussian
 from sonofuse.registration.engine.features import Features

@@ -14,7 +14,8 @@ from sonofuse.anatomy.pose import Pose
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine, Chain, Transform, distance, fit_rigid
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.regrid import covering
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian

@@ -7,7 +7,8 @@ import numpy as np
 from sonofuse.core.image import Image
 from sonofuse.core.progress import Progress
 from sonofuse.core.transforms import Affine
-from sonofuse.filters.field_of_view import erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.phase import gradient
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.filters.smooth import gaussian

@@ -12,7 +12,7 @@ lazy from matplotlib.lines import Line2D
 from sonofuse.core.grid import Grid
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.morphology import erode
 from sonofuse.filters.resample import resample, sample
 from sonofuse.report.pictures import data_uri, ramp, tint
 from sonofuse.report.viewer.scene import Framing, Layer, Plane, Scene, View

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from sonofuse.core.grid import Grid
+from sonofuse.core.grid import Grid, some_voxels
 from sonofuse.core.image import Image
 from sonofuse.core.parallel import thread_map
 from sonofuse.core.transforms import Affine
@@ -209,8 +209,7 @@ def pack_cone(cone: Image) -> Volume:
 
 def points_in(mask: Image) -> np.ndarray:
     """A few thousand of its points, or else the grid's corners."""
-    strides = np.array([1 + n // 40 for n in mask.volume.shape])
-    voxels = np.argwhere(mask.volume[tuple(slice(None, None, stride) for stride in strides)]) * strides
+    voxels = some_voxels(mask.volume, 40)
     return mask.grid.to_points(voxels[:, ::-1]) if len(voxels) else mask.grid.corners
 
 

@@ -3,12 +3,12 @@
 import base64
 import io
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 lazy from PIL import Image as Picture
 
-from sonofuse.core.grid import Grid, bounding_box
+from sonofuse.core.grid import Grid, bounding_box, thinning
 from sonofuse.core.image import Image
 from sonofuse.filters.resample import resample, shrink
 from sonofuse.report.pictures import data_uri
@@ -94,7 +94,7 @@ def grey_limits(
     volume: np.ndarray, shown: np.ndarray | None
 ) -> tuple[tuple[float, float], tuple[float, float]]:
     """The values to store, and the window to show at first."""
-    some: Any = tuple(slice(None, None, 1 + n // 64) for n in volume.shape)
+    some = thinning(volume.shape, 64)
     values = volume[some] if shown is None or not shown[some].any() else volume[some][shown[some]]
     low, bright, high = np.quantile(values.astype(float), (0.001, 0.997, 0.9999)).tolist()
     if low < -400 and bright > 100:  # in a CT, air would take most of the scale

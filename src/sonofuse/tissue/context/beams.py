@@ -7,7 +7,7 @@ import numpy as np
 
 from sonofuse.core.grid import Grid
 from sonofuse.core.parallel import in_chunks, kernel
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.resample import trilinear, within
 
 CHUNK = 40_000

@@ -7,15 +7,13 @@ with and without a spacing.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import call
-from typing import Any
 
 import numpy as np
 
 from sonofuse.core.grid import Grid
-from sonofuse.core.parallel import both, in_chunks, thread_map
+from sonofuse.core.parallel import in_chunks, together
 from sonofuse.filters.apex import find_apex
-from sonofuse.filters.field_of_view import erode, number_pieces
+from sonofuse.filters.morphology import erode, number_pieces
 from sonofuse.filters.resample import shrink
 from sonofuse.filters.smooth import gaussian, masked_gaussian
 from sonofuse.tissue.context.beams import CHUNK, Beams
@@ -54,12 +52,11 @@ class Surroundings:
     ) -> None:
         size = (np.count_nonzero(cone) * grid.step[: grid.ndim].prod()) ** (1 / grid.ndim)
         step = _STEP[grid.ndim] * size
-        jobs: tuple[Callable[[], Any], ...] = (
+        apex, (total, _), (fill, coarse) = together(
             lambda: find_apex(cone, grid),
             lambda: shrink(grey * region, grid, step),
             lambda: shrink(region, grid, step),
         )
-        apex, (total, _), (fill, coarse) = thread_map(call, jobs)
         self._factors = np.round(coarse.step / grid.step).astype(int)
 
         bays = _blank_bays(total == 0, fill > 0)
@@ -76,7 +73,7 @@ class Surroundings:
             sigma = (np.maximum(_GRAIN * size, 0.8 * grid.step) / coarse.step)[::-1]
             return gaussian(total * trust, sigma) / np.maximum(gaussian(fill * trust, sigma), 1e-9)
 
-        self._beams, means = both(lambda: Beams.through(fill > 0, coarse, *apex), local_means)
+        self._beams, means = together(lambda: Beams.through(fill > 0, coarse, *apex), local_means)
         beams, levels = self._beams, self._level_of(means)
         self._has_echo = ~bays[beams.mask]
         self._levels, self._fan, cover = levels[beams.mask], beams.along(levels), beams.along(inside)

@@ -8,14 +8,12 @@ Reaches are in cells (depth, elevation, azimuth). The constants were tuned on CA
 them turned so that their walls lie across the beams. Those for volumes were tuned on simulated echo.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from operator import call
 
 import numpy as np
 
-from sonofuse.core.parallel import thread_map
-from sonofuse.filters.field_of_view import dilate
+from sonofuse.core.parallel import together
+from sonofuse.filters.morphology import dilate
 from sonofuse.filters.smooth import masked_gaussian
 from sonofuse.tissue.context.gain import Levels
 
@@ -53,7 +51,7 @@ class Field:
     def prior(self, classes: Levels) -> np.ndarray:
         """On the fan: the log-odds of tissue, and the levels above and below which a voxel overrules them."""
         lean, lowest, highest = self._boundary(classes)
-        jobs: tuple[Callable[[], np.ndarray], ...] = (
+        odds, *bounds = together(
             lambda: self._votes(classes.gain, lean, lowest, highest) + self._ridges(),
             # A leaflet stands out along its beam, and a weak wall beside a black cavity.
             lambda: _OVER_ALONG * self._darkest(self.fan, *_ALONG),
@@ -62,7 +60,6 @@ class Field:
             ),
             lambda: self.black + _OVER_BLACK * (self._darkest(self.fan, *_BESIDE) - self.black - _NEAR_BLACK),
         )
-        odds, *bounds = thread_map(call, jobs)
         bright = np.min(bounds, axis=0).clip(lowest + _NEAR_BLACK, max(_BRIGHTEST, classes.centres[1]))
         dark = _UNDER_ALONG * (self._smooth(self.fan, _ALONG[0]) + _NEAR_BLACK)
         return np.stack([odds, bright, dark], dtype=np.float32)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from sonofuse.core.transforms import Affine
-from sonofuse.filters.field_of_view import erode
+from sonofuse.filters.morphology import erode
 from sonofuse.registration.engine.features import Features
 from sonofuse.registration.engine.similarity import Level, Similarity
 from sonofuse.registration.methods.intensity import representations as shown

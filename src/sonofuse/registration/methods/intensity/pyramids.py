@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sonofuse.core.grid import Grid, bounding_box
+from sonofuse.core.grid import Grid, bounding_box, box_between
 from sonofuse.core.image import Image
 from sonofuse.core.transforms import Affine
-from sonofuse.filters.field_of_view import dilate, erode, find_cone
+from sonofuse.filters.field_of_view import find_cone
+from sonofuse.filters.morphology import dilate, erode
 from sonofuse.filters.resample import resample, sample, shrink
 from sonofuse.filters.smooth import gaussian
 from sonofuse.registration.methods.intensity.tuning import IntensityTuning
@@ -91,7 +92,7 @@ def _around(grid: Grid, points: np.ndarray, margin: float) -> tuple[slice, ...] 
     indices = grid.to_indices(points)
     low = np.maximum(indices.min(axis=0) - margin / grid.step, 0).astype(int)
     high = np.minimum(indices.max(axis=0) + margin / grid.step + 1, grid.size).astype(int)
-    return tuple(map(slice, low[::-1], high[::-1], strict=True)) if (high - low > 1).all() else None
+    return box_between(low, high) if (high - low > 1).all() else None
 
 
 def _unpadded(volume: np.ndarray, grid: Grid, given: np.ndarray | None, step: float) -> View:

@@ -8,7 +8,7 @@ from sonofuse.filters.phase import gradient, local_phase, magnitude
 from sonofuse.filters.smooth import gaussian
 from sonofuse.registration.methods.intensity.pyramids import View
 
-Channels = list[np.ndarray]
+type Channels = list[np.ndarray]
 
 _ROOT2, _ROOT6 = 2**-0.5, 6**-0.5
 TENSORS = np.array(
