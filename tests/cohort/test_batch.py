@@ -133,7 +133,7 @@ def test_bad_cases_fail_alone_and_name_no_patient(study, tmp_path, capsys):
     assert not any(b"Zyxwv" in re.sub(b'base64,[^"]+', b"", path.read_bytes()) for path in files)
     page = (out / "index.html").read_text()
     assert not re.search('<img(?! src="data:image/jpeg;)', page)
-    assert [(out / unquote(link)).is_file() for link in re.findall('href="([^"]+)', page)] == [True] * 3
+    assert [(out / unquote(link)).is_file() for link in re.findall('href="([^"]+)', page)] == [True] * 5
     alone = sf.register(study / "echo.nii", study / "ct.nii")
     assert np.array_equal(
         sf.Fusion.load(out / summary[5]["folder"] / "fusion").rigid.matrix, alone.rigid.matrix

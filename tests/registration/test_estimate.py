@@ -59,9 +59,10 @@ def test_a_mirrored_echo_is_told_so_and_is_not_mirrored_back(data):
     assert 0.5 < fusions[-1].expected_error / pairs[-1].error(fusions[-1].echo_to_scan) < 2
 
 
-@pytest.mark.parametrize("factor", [0.1, 0.7, 2])
-def test_a_wrong_spacing_is_named_with_its_factor(data, factor):
-    pair = posed(load_pair("mr102"), Affine.from_linear(factor * np.eye(3)))
+@pytest.mark.parametrize(("name", "factor"), [("mr102", 0.1), ("mr102", 0.7), ("mr102", 2), ("mr106", 3)])
+def test_a_wrong_spacing_is_named_with_its_factor(data, name, factor):
+    """Also where the mirror image of the wrongly sized heart happens to fit better."""
+    pair = posed(load_pair(name), Affine.from_linear(factor * np.eye(3)))
     fusion = sf.register(pair.echo, pair.scan)
     assert fusion.verdict != "good"
     assert float(fusion.reasons[0].split("multiplied by ")[1].split(". ")[0]) == pytest.approx(

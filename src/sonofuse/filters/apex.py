@@ -55,6 +55,7 @@ def _search(
         offsets = (apex - centre + lattice @ grid.direction.T[: grid.ndim]).astype(np.float32)
         distances = (points**2).sum(1) - 2 * offsets @ points.T + (offsets**2).sum(1)[:, None]
         cosine = ((points * normals).sum(1) - offsets @ normals.T) / np.sqrt(np.maximum(distances, 1e-9))
+        cosine = cosine.clip(-1, 1)  # rounding, where a candidate lies on the outline
         misfit = np.where(cosine > 0.7, 1 - cosine**2, cosine**2)
         scores = np.exp(-misfit / (2 * tolerance**2)).mean(1)
         if down is not None:

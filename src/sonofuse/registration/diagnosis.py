@@ -30,7 +30,7 @@ class _Trial(NamedTuple):
 
 def diagnose(plan: Plan, echo: Source, found: Alignment) -> Alignment:
     """The same result, with its cause if a test finds one. It is then as far off as it is from the sound fit."""
-    if found.estimate.verdict == "good" or found.estimate.cause == MIRRORED:
+    if found.estimate.verdict == "good":
         return found
     for trial in _trials(plan, echo, found):
         try:
@@ -39,9 +39,8 @@ def diagnose(plan: Plan, echo: Source, found: Alignment) -> Alignment:
             continue
         sound, own = other.estimate, found.estimate
         is_recognised = bool(other.echo and not found.echo)
-        if sound.verdict != "failed" and (
-            is_recognised or sound.expected_error < _BETTER * own.expected_error
-        ):
+        is_sound = sound.verdict != "failed" and sound.cause != MIRRORED
+        if is_sound and (is_recognised or sound.expected_error < _BETTER * own.expected_error):
             probes = echo.image.grid.middle_points
             probes = trial.change.inverse()(other.echo.prediction.wall_points) if other.echo else probes
             gap = distance(found.transform, Chain((trial.change, other.transform)), probes)
