@@ -224,11 +224,11 @@ def require_niftyreg() -> None:
 
 def environment(name: str) -> Path:
     """The Python of a peer's own environment, which is made on first use."""
-    home = WORK.resolve() / name
+    home, python = WORK.resolve() / name, os.environ.get("PEER_PYTHON", sys.executable)
     if not (home / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([python, "-m", "venv", "--clear", home], check=True)
         if subprocess.run([home / "bin" / "pip", "install", "--quiet", _PACKAGES[name]]).returncode:
-            sys.exit(f"{_PACKAGES[name]} could not be installed.")
+            sys.exit(f"{_PACKAGES[name]} could not be installed. Set PEER_PYTHON to a Python that it supports.")
         (home / "installed").touch()
     return home / "bin" / "python"
 
