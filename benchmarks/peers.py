@@ -228,7 +228,9 @@ def environment(name: str) -> Path:
     if not (home / "installed").exists():
         subprocess.run([python, "-m", "venv", "--clear", home], check=True)
         if subprocess.run([home / "bin" / "pip", "install", "--quiet", _PACKAGES[name]]).returncode:
-            sys.exit(f"{_PACKAGES[name]} could not be installed. Set PEER_PYTHON to a Python that it supports.")
+            sys.exit(
+                f"{_PACKAGES[name]} could not be installed. Set PEER_PYTHON to a Python that it supports."
+            )
         (home / "installed").touch()
     return home / "bin" / "python"
 

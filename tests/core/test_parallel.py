@@ -5,10 +5,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import pytest
 
 from sonofuse import InputError
-from sonofuse.core.parallel import in_chunks, inline, thread_count, thread_map, together
+from sonofuse.core.parallel import in_chunks, thread_count, thread_map, together
 from sonofuse.core.progress import on_compile, part
 
 
@@ -49,7 +50,7 @@ def test_an_error_on_any_thread_reaches_the_caller(monkeypatch):
 
 
 def test_compiling_is_announced_but_running_is_not():
-    calls, double = [], inline(lambda x: 2 * x)
+    calls, double = [], numba.njit(lambda x: 2 * x)
     on_compile.append(lambda: calls.append(1))
     try:
         assert (double(1), double(2), calls) == (2, 4, [1])

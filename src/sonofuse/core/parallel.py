@@ -27,6 +27,9 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    # Plain loops need neither, and compile a sixth sooner without.
+    "no_rewrites": True,
+    "no_cfunc_wrapper": True,
 }
 _CHUNKS = 16
 
@@ -70,11 +73,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper into the kernels that call it.
+    """Compile a helper into the kernels that call it. Python itself cannot call it.
 
     A kernel that called another would round differently when freshly compiled than when loaded from the cache.
     """
-    return numba.njit(forceinline=True, **_OPTIONS)(function)
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def thread_count() -> int:

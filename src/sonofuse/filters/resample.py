@@ -40,14 +40,18 @@ def resample(
         1 - np.abs(np.arange(target.size[0]) / stride[0] - np.arange(lattice.size[0])[:, None]), 0
     )
     lines = (indices.swapaxes(2, 3).reshape(-1, len(tents)) @ tents).reshape(*lattice.shape[:2], 3, -1)
-    volume = _plain(volume)
+    volume, extend = _plain(volume), outside is None
     out = np.empty(target.shape, volume.dtype if nearest else dtype)
 
     def slab(start: int, stop: int) -> None:
         part = out[start:stop]
         values = part if nearest or part.dtype == np.float32 else np.empty(part.shape, np.float32)
         fill = values.dtype.type(outside or 0)
-        _resample(start, volume, lines, stride, nearest or None, outside is None, fill, values)
+        if nearest:  # only bits are copied, so the types of one size share a kernel
+            bits = f"u{volume.itemsize}"
+            _resample(start, volume.view(bits), lines, stride, True, extend, fill.view(bits), part.view(bits))
+        else:
+            _resample(start, volume, lines, stride, None, extend, fill, values)
         if values is not part:
             np.rint(values, out=part, casting="unsafe")
 
