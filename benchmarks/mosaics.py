@@ -93,5 +93,5 @@ def main(subjects):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--subjects", type=int, default=12)
+    parser.add_argument("--subjects", type=int, default=50)
     main(parser.parse_args().subjects)

@@ -183,6 +183,15 @@ def test_even_speckle_is_one_class(grain, rng):
     assert "One class" in repr(result)
 
 
+def test_a_volume_of_thin_walls_is_not_taken_for_even_speckle(rng):
+    z, y, x = np.indices((80, 80, 80))
+    cone, walls = np.hypot(x - 40, y - 40) < 0.48 * z, (z + x) % 8 < 4
+    echo = (np.where(walls, 150, 50) * rng.gamma(20, 0.05, z.shape)).clip(1, 255).astype(np.uint8) * cone
+    result = sf.characterize(echo, spacing=(1, 1, 1))
+    assert result.mixture.classes == 2
+    assert result.probability.array[cone & ((z + x) % 8 == 6)].mean() < 0.2
+
+
 def test_calipers_and_text_are_unknown(rng):
     grey, ink = (
         b_mode(ndimage.gaussian_filter(heart(rng, blood=5, tissue=30), 0.7) * CONE),
@@ -254,7 +263,8 @@ def test_classes_keep_their_meaning_through_a_sequence(tmp_path):
     assert maps[:, WALL].mean(1) == pytest.approx([1, 1, 1, 1, 1, 0], abs=0.03)
 
 
-def test_memory_does_not_grow_with_the_frames(tmp_path):
+def test_memory_does_not_grow_with_the_frames(tmp_path, monkeypatch):
+    monkeypatch.setenv("SONOFUSE_THREADS", "1")  # or the peak depends on how the threads overlap
     peaks = []
     for frames in 7, 7, 21:
         tracemalloc.start()

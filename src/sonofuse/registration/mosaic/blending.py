@@ -14,8 +14,6 @@ from sonofuse.tissue.characterize import characterize
 
 _FEATHER = 4.0  # mm over which an echo fades in from its rim, so that no seam shows
 _IN_SHADOW = 0.003  # the weight of a shadow, which counts only where no other echo sees
-_WALLS = 2.0, 7.0  # mm: the scales between which walls show
-_AROUND = 12.0  # mm over which their contrast is taken
 _QUANTILES = 0.2, 0.9
 _LEAST_SHARED = 200  # blocks
 
@@ -58,10 +56,8 @@ class Blend:
             for volume in (echo.volume, tissue.probability.volume)
         )
         assert tissue.confidence is not None
-        seen, contrast, coarse = _trust(echo, cone, tissue.confidence)
-        weight = resample((seen + _IN_SHADOW) * contrast, coarse, self.grid, back, outside=None) * (
-            share > 0.5
-        )
+        seen, coarse = _trust(echo, cone, tissue.confidence)
+        weight = resample(seen + _IN_SHADOW, coarse, self.grid, back, outside=None) * (share > 0.5)
         clear = resample(seen > 0.3, coarse, self.grid, back, nearest=True).view(bool) & (share > 0.5)
         gain, offset = self._levelling(values, clear & self.clear)
         self.clear |= clear
@@ -87,21 +83,12 @@ class Blend:
         return gain, float(theirs[0] - gain * ours[0])
 
 
-def _trust(echo: Image, cone: np.ndarray, confidence: Image) -> tuple[np.ndarray, np.ndarray, Grid]:
-    """On a coarse grid: how surely sound reached each part, and how far its walls stand out of its speckle."""
+def _trust(echo: Image, cone: np.ndarray, confidence: Image) -> tuple[np.ndarray, Grid]:
+    """On a coarse grid: how surely sound reached each part, fading towards the rim."""
     step = max(_FEATHER / 2, 2 * echo.grid.step.min())
-    grey = echo.volume.astype(np.float32) * cone
-    inside, grid = shrink(cone, echo.grid, step)
-    reached, mean, square = (
-        shrink(volume, echo.grid, step)[0] for volume in (confidence.volume, grey, grey**2)
-    )
-
-    def smooth(volume: np.ndarray, millimetres: float) -> np.ndarray:
-        sigma = millimetres / grid.step[::-1]
-        return gaussian(volume, sigma) / (gaussian(inside, sigma) + 1e-6)
-
-    walls = smooth((smooth(mean, _WALLS[0]) - smooth(mean, _WALLS[1])) ** 2 * inside, _AROUND)
-    speckle = np.median((square - mean**2)[inside >= inside.max()]) + 1e-6 * square.max()
+    (inside, grid), (reached, _) = (shrink(volume, echo.grid, step) for volume in (cone, confidence.volume))
+    sigma = _FEATHER / grid.step[::-1]
     # The array's own faces are a rim too, as in a cropped volume.
-    depth = gaussian(np.pad(inside, 1), _FEATHER / grid.step[::-1])[1:-1, 1:-1, 1:-1]
-    return np.clip(2 * depth - 1, 0, 1) * smooth(reached, _WALLS[0]), walls / speckle + 0.01, grid
+    depth = gaussian(np.pad(inside, 1), sigma)[1:-1, 1:-1, 1:-1]
+    reached = gaussian(reached, sigma / 2) / (gaussian(inside, sigma / 2) + 1e-6)
+    return np.clip(2 * depth - 1, 0, 1) * reached, grid

@@ -21,6 +21,7 @@ _ACROSS = 48  # voxels, where every shift is tried
 _LEAST_OVERLAP = 0.12  # of the smaller view
 _SAME_SPECKLE = 0.7  # a local correlation that only two cuts of one acquisition reach
 _MOST_POINTS = 150_000
+_REMEDY = "Check that the echoes have the right spacing and one phase, and share much of a chamber."
 
 
 class Placing(NamedTuple):
@@ -37,7 +38,9 @@ def place(echo: Image, onto: Image) -> Placing:
         return Placing(pose, Estimate(voxel / 4, voxel / 2), 0)
     fusion = register(echo, onto, modality="us", rigid=True)
     assert fusion.expected_error is not None and fusion.error_bound is not None
-    estimate = Estimate(fusion.expected_error, fusion.error_bound, " ".join(fusion.reasons[:1]))
+    # A fusion's remedies, such as point pairs, are not a mosaic's.
+    cause = "".join(f"{reason.partition('. ')[0]}. {_REMEDY}" for reason in fusion.reasons[:1])
+    estimate = Estimate(fusion.expected_error, fusion.error_bound, cause)
     return Placing(fusion.rigid, estimate, fusion.frame or 0)
 
 

@@ -29,6 +29,7 @@ _GRAIN = 0.008  # about a millimetre in a heart: speckle is averaged over this, 
 _CAUTION = 0.65  # neighbouring voxels are not independent
 _DISTINCT = (4.5, 7.5)  # two classes so many spreads apart begin to outweigh the field, and do so in full
 _ONE_CLASS = (2.5, 0.45)  # smoothing over so many cells leaves less than this share of mere speckle
+_EVEN = 0.12  # and its levels spread by less than this, since smoothing can remove thin walls too
 _SCRAP = 0.01
 _QUANTILES = (0.0005, 0.002, 0.99)  # of the grey levels: the darkest speckle, and levels 0 and 1
 
@@ -86,7 +87,8 @@ class Surroundings:
         """Whether the levels vary by speckle and gain alone."""
         corrected = self._fan - fit_levels(self._fan, self._valid, 1).gain
         smooth = masked_gaussian(corrected, self._valid, _ONE_CLASS[0])
-        return bool(smooth[self._valid].std() < _ONE_CLASS[1] * corrected[self._valid].std())
+        spread = corrected[self._valid].std()
+        return bool(spread < _EVEN and smooth[self._valid].std() < _ONE_CLASS[1] * spread)
 
     def class_means(self, scale: Scale, classes: int) -> np.ndarray:
         """A first estimate of the classes' amplitudes, by k-means."""
