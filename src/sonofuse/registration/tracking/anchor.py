@@ -22,7 +22,7 @@ from sonofuse.filters.smooth import gaussian
 from sonofuse.models.detection import Detection
 from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
 from sonofuse.registration.engine.features import Features
-from sonofuse.registration.engine.rigid import refine_rigid
+from sonofuse.registration.engine.rigid import RigidFit, refine_rigid
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
 from sonofuse.registration.methods.anatomical.chambers import Chambers
 from sonofuse.registration.methods.anatomical.method import AnatomicalMethod, rigid_part
@@ -92,13 +92,20 @@ class Anchor:
 
     def follow(self, echo: Source, rigid: bool) -> tuple[Alignment, Anchor]:
         """The next frame on the scan, and the anchor for the one after. Rivals and proportions were judged before."""
-        tuning, pose, linear = self.tuning, self.echo.prediction.pose, self.latest
+        tuning, pose = self.tuning, self.echo.prediction.pose
         freedoms = stretches(pose, tuning.stretch_cost, tuning.stretch_cost)
-        pyramid = _grey_pyramid(echo.image, linear.inverse()(self.levels[0].points), pose.size, tuning)
-        for own, grey, iterations in zip(self.levels, pyramid, tuning.iterations, strict=False):
-            points = linear.inverse()(own.points)
+        pyramid = _grey_pyramid(echo.image, self.latest.inverse()(self.levels[0].points), pose.size, tuning)
+
+        def fit(stage: int, start: Affine, iterations: int) -> tuple[RigidFit, Level]:
+            own, grey = self.levels[stage], pyramid[stage]
+            points = start.inverse()(own.points)
             level = replace(own, points=points, values=grey.at(points)[0]).only(grey.covers(points))
-            linear, match, covered, _ = refine_rigid(level, linear, freedoms, iterations)
+            return refine_rigid(level, start, freedoms, iterations), level
+
+        rough = fit(0, self.latest, tuning.iterations[0])[0].linear
+        # Blurred, the haze that stays with the probe can outweigh the walls that move.
+        start = max(self.latest, rough, key=lambda linear: fit(1, linear, 0)[0].score)
+        (linear, match, covered, _), level = fit(1, start, tuning.iterations[1])
         steps: tuple[Transform, ...] = linear, self.to_scan
         if not rigid:
             stiffness = tuning.stiffness.at_size(pose.size)
@@ -109,7 +116,7 @@ class Anchor:
         transform, probes = Chain(steps), linear.inverse()(self.echo.prediction.wall_points)
         evidence = {
             "frame_match": match,
-            "overlap": covered * len(level.points) / max(len(own.points), 1),
+            "overlap": covered * len(level.points) / max(len(self.levels[1].points), 1),
             "contraction": distance(fit_rigid(probes, transform(probes)), transform, probes),
             "frame_step": distance(linear, self.latest, probes),
             "chambers": len(self.echo.prediction.pools),
