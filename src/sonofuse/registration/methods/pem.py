@@ -78,7 +78,9 @@ class EdgeMapMethod:
             spline = fit_deformation(
                 levels, pose, echo.image.grid, stiffness, conjugate_gradients, self.iterations
             )
-            transform = Chain((spline, pose))
+            # Left free, a spline also slides the whole heart along its smooth walls. The pose stays the blocks'.
+            walls = in_echo.prediction.wall_points
+            transform = Chain((spline, fit_rigid(spline(walls), pose(walls))))
         # Smooth edges can slide along each other unseen, so the estimate asks the grey values where they would go.
         by_grey = AnatomicalMethod().align(echo, scan, start, rigid=False)
         gap = distance(transform, by_grey.transform, in_echo.prediction.wall_points)
