@@ -79,8 +79,8 @@ class EdgeMapMethod:
                 levels, pose, echo.image.grid, stiffness, conjugate_gradients, self.iterations
             )
             # Left free, a spline also slides the whole heart along its smooth walls. The pose stays the blocks'.
-            walls = in_echo.prediction.wall_points
-            transform = Chain((spline, fit_rigid(spline(walls), pose(walls))))
+            walls = levels[-1].overlap(pose).points
+            transform = Chain((spline, fit_rigid(spline(walls), pose(walls)) if len(walls) else pose))
         # Smooth edges can slide along each other unseen, so the estimate asks the grey values where they would go.
         by_grey = AnatomicalMethod().align(echo, scan, start, rigid=False)
         gap = distance(transform, by_grey.transform, in_echo.prediction.wall_points)
