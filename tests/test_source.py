@@ -12,6 +12,7 @@ NODES = [(path, node) for path in SOURCE.rglob("*.py") for node in ast.walk(ast.
 OWN_WORDS = {
     *("kind", "kind.upper()", "side", "original.role", "type(error).__name__"),
     *("need", "column", "delimiter", "', '.join(absent)", "', '.join(missing([]))"),
+    "reason.partition('. ')[0]",
 }
 
 
