@@ -137,23 +137,23 @@ def test_an_aligned_pair_is_left_nearly_as_it_is(data):
     assert np.mean(aligned_motion(subjects=3)) < 1
 
 
-def test_tracking_follows_a_heart_into_systole():
+def worst_followed(seed, times):
     window = {"view": "apical", "half_angle": 38, "flaws": 0.3, "missing_wall": False}
-    heart = Heartbeat.draw("ct", np.random.default_rng(4), **window)
+    heart = Heartbeat.draw("ct", np.random.default_rng(seed), **window)
     scan = sf.prepare(heart.scan.image)
-    pairs = [heart.at(time).pair for time in (0, 0.2, 0.38)]
-    worst = max(pair.error(scan.follow(pair.echo).echo_to_scan) for pair in pairs)
+    pairs = [heart.at(time).pair for time in times]
+    return max(pair.error(scan.follow(pair.echo).echo_to_scan) for pair in pairs)
+
+
+def test_tracking_follows_a_heart_into_systole():
+    worst = worst_followed(4, (0, 0.2, 0.38))
     assert worst < 3.3
     if worst >= 3:  # by so little that rounding may decide
         pytest.xfail(f"{worst:.2f} mm at end-systole, where the aim is 3")
 
 
 def test_haze_that_stays_with_the_probe_does_not_hold_the_walls_back():
-    window = {"view": "apical", "half_angle": 38, "flaws": 0.3, "missing_wall": False}
-    heart = Heartbeat.draw("ct", np.random.default_rng(2), **window)
-    scan = sf.prepare(heart.scan.image)
-    pairs = [heart.at(0.6 + index / 12).pair for index in range(6, 12)]
-    assert max(pair.error(scan.follow(pair.echo).echo_to_scan) for pair in pairs) < 6
+    assert worst_followed(2, [0.6 + index / 12 for index in range(6, 12)]) < 6
 
 
 def test_a_brain_gets_no_cardiac_answer(data):

@@ -22,7 +22,7 @@ from sonofuse.filters.smooth import gaussian
 from sonofuse.models.detection import Detection
 from sonofuse.registration.engine.bspline import Stiffness, fit_deformation
 from sonofuse.registration.engine.features import Features
-from sonofuse.registration.engine.rigid import RigidFit, refine_rigid
+from sonofuse.registration.engine.rigid import refine_rigid
 from sonofuse.registration.engine.similarity import Level, LocalCorrelation
 from sonofuse.registration.methods.anatomical.chambers import Chambers
 from sonofuse.registration.methods.anatomical.method import AnatomicalMethod, rigid_part
@@ -96,16 +96,19 @@ class Anchor:
         freedoms = stretches(pose, tuning.stretch_cost, tuning.stretch_cost)
         pyramid = _grey_pyramid(echo.image, self.latest.inverse()(self.levels[0].points), pose.size, tuning)
 
-        def fit(stage: int, start: Affine, iterations: int) -> tuple[RigidFit, Level]:
+        def placed(stage: int, start: Affine) -> tuple[Level, Affine]:
             own, grey = self.levels[stage], pyramid[stage]
             points = start.inverse()(own.points)
-            level = replace(own, points=points, values=grey.at(points)[0]).only(grey.covers(points))
-            return refine_rigid(level, start, freedoms, iterations), level
+            return replace(own, points=points, values=grey.at(points)[0]).only(grey.covers(points)), start
 
-        rough = fit(0, self.latest, tuning.iterations[0])[0].linear
+        rough = refine_rigid(*placed(0, self.latest), freedoms, tuning.iterations[0]).linear
         # Blurred, the haze that stays with the probe can outweigh the walls that move.
-        start = max(self.latest, rough, key=lambda linear: fit(1, linear, 0)[0].score)
-        (linear, match, covered, _), level = fit(1, start, tuning.iterations[1])
+        level, start = max(
+            placed(1, self.latest),
+            placed(1, rough),
+            key=lambda one: refine_rigid(one[0], one[1], iterations=0).score,
+        )
+        linear, match, covered, _ = refine_rigid(level, start, freedoms, tuning.iterations[1])
         steps: tuple[Transform, ...] = linear, self.to_scan
         if not rigid:
             stiffness = tuning.stiffness.at_size(pose.size)
